@@ -1,8 +1,7 @@
 // Turns sums into elements of the input's gradient: scale, bias, old result, activation, rounding and the store.
 #pragma once
 
-#include "tilegen/native/activation.cuh"
-#include "tilegen/native/convolution.cuh"
+#include "tilegen/native/epilogue.cuh"
 
 namespace tilegen::native {
 
@@ -12,15 +11,6 @@ struct Target {
   bool exists;
   Shared factors;
 };
-
-// A channel's scale and bias.
-template <class Conv>
-TILEGEN_DEVICE Bits<8> factors_of(const Conv& conv, int channel) {
-  const tilegen_problem& problem = conv.problem;
-  const float scale = problem.scale ? load_element(problem.scale, conv.arguments.scale, channel) : 1;
-  const float bias = problem.bias ? load_element(problem.bias, conv.arguments.bias, channel) : 0;
-  return {as_bits(conv.arguments.alpha * scale), as_bits(bias)};
-}
 
 // With `vectors`, each `Vector` values lie side by side, are aligned, and exist if their first does.
 template <int Vector, class Spec, int Count, class TargetOf>

@@ -114,7 +114,7 @@ class ResidentDgrad {
     do {
       const Stage stage = ring.next();
       stage.acquire(false);
-      product.template start<Plan::kSliceSteps, Plan::kLagsAcross>(stage.buffer + team * 64 * kPanelBytes, filter);
+      product.template start<Plan::kSliceSteps>(stage.buffer + team * 64 * kPanelBytes, filter, Plan::kLagsAcross);
       product.finish_earlier();
       if (filter != Plan::kPanels) last.release();
       last = stage;

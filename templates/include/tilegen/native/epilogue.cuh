@@ -12,6 +12,15 @@ struct Destination {
   bool exists;
 };
 
+// A channel's scale, with alpha in it, and its bias.
+template <class Spec>
+TILEGEN_DEVICE Bits<8> factors_of(const Convolution<Spec>& conv, int channel) {
+  const tilegen_problem& problem = conv.problem;
+  const float scale = problem.scale ? load_element(problem.scale, conv.arguments.scale, channel) : 1;
+  const float bias = problem.bias ? load_element(problem.bias, conv.arguments.bias, channel) : 0;
+  return {as_bits(conv.arguments.alpha * scale), as_bits(bias)};
+}
+
 // Serves `Spec::kColumns` output channels from `first_channel` on.
 template <class Spec>
 class Epilogue {
@@ -52,15 +61,11 @@ class Epilogue {
 
   // The workers call this, and synchronise before any `write`.
   TILEGEN_DEVICE void stage_factors() const {
-    const tilegen_problem& problem = conv_.problem;
-    const tilegen_arguments& arguments = conv_.arguments;
     const int i = thread_index();
     if (i >= kColumns) return;
-    const int channel = first_channel_ + lesser(i, channels_ - 1);
-    const float scale = problem.scale ? load_element(problem.scale, arguments.scale, channel) : 1;
-    const float bias = problem.bias ? load_element(problem.bias, arguments.bias, channel) : 0;
-    store_shared<4>(factors_ + 4 * i, {as_bits(bias)});
-    store_shared<4>(factors_ + 4 * (kColumns + i), {as_bits(arguments.alpha * scale)});
+    const Bits<8> factors = factors_of(conv_, first_channel_ + lesser(i, channels_ - 1));
+    store_shared<4>(factors_ + 4 * i, {factors.word[1]});
+    store_shared<4>(factors_ + 4 * (kColumns + i), {factors.word[0]});
   }
 
   template <class Product>

@@ -25,24 +25,27 @@ class PanelProduct : public Product<A, Columns, 1> {
 
   // Starts to add the first `Steps` steps of A, once for each lag: that is, from so many rows further up. B's steps
   // follow on from lag to lag. Both must stay as they are until `finish`.
-  template <int Steps, int Lags = 1>
-  TILEGEN_DEVICE void start(Shared a, Shared b) {
+  template <int Steps>
+  TILEGEN_DEVICE void start(Shared a, Shared b, int lags = 1) {
     if constexpr (kInPlace) {
       const uint32_t a_handle = panel_handle(a), b_handle = panel_handle(b);
       this->pin_sums();
       open_team_products();
 #pragma unroll
-      for (int i = 0; i < Lags * Steps; ++i) {
-        const int in_a = i % Steps * kStepBytes - i / Steps * kPanelBytes;
-        const int in_b = i % kPanelSteps * kStepBytes + i / kPanelSteps * Columns * kPanelBytes;
-        panel_multiply<A, Columns>(this->sums_, a_handle + in_a / 16, b_handle + in_b / 16);
+      for (uint32_t lag = 0; lag < lags; ++lag) {
+        const int in_a = -lag * kPanelBytes;
+        const int in_b = lag * Steps % kPanelSteps * kStepBytes + lag * Steps / kPanelSteps * Columns * kPanelBytes;
+#pragma unroll
+        for (int byte = 0; byte < Steps * kStepBytes; byte += kStepBytes) {
+          panel_multiply<A, Columns>(this->sums_, a_handle + (in_a + byte) / 16, b_handle + (in_b + byte) / 16);
+        }
       }
       commit_team_products();
     } else {
       constexpr int kBatch = Base::kUnit == Unit::kMultiplyAdd ? 1 : Steps;
       const Shared rows = a + thread_index() % kTeamThreads / 32 * 16 * kPanelBytes;
 #pragma unroll 1
-      for (uint32_t i = 0; i < Lags * Steps; i += kBatch) {
+      for (uint32_t i = 0; i < lags * Steps; i += kBatch) {
         const auto fragment = [&](int step, int member) {
           return Base::fragment_in(rows, i % Steps / kBatch * kBatch + step, member, -int(i / Steps));
         };
