@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    path::Path,
     process::Command,
 };
 
@@ -59,7 +60,8 @@ fn cover(request: &Request, seen: &mut HashSet<String>) -> Vec<String> {
     names
 }
 
-/// Compiles the kernels to PTX, asserting in C++ that each is of the type that generator.py writes. Returns the errors.
+/// Compiles the kernels to machine code, asserting in C++ that each is of the type that generator.py writes. Returns the
+/// names in the files that fail. A file that has passed before, with the same headers, is not compiled again.
 fn compile_beside_oracle(request: &Request, names: &[String]) -> Vec<String> {
     let (architecture, request) = (request.architectures[0], Request { kernels: names.join(","), ..request.clone() });
     let mut manifest = request.manifest().unwrap();
@@ -81,22 +83,34 @@ fn compile_beside_oracle(request: &Request, names: &[String]) -> Vec<String> {
     let answers = ask("cpp", &request);
     let theirs: HashMap<_, _> = answers.iter().map(|each| (each["name"].as_str().unwrap(), &each["cpp"])).collect();
     let units = manifest.kernels.iter().into_group_map_by(|kernel| &kernel.source);
-    let errors = units.into_iter().filter_map(|(unit, kernels)| {
+    let errors = units.into_iter().sorted_by_key(|(unit, _)| *unit).filter_map(|(unit, kernels)| {
         let checks = kernels.iter().map(|Kernel { name, symbol, .. }| {
             let cpp = theirs[name.as_str()].as_str().unwrap();
             format!("{cpp}static_assert(std::is_base_of_v<{name}_base, {symbol}_kernel>, \"{name}\");\n")
         });
         let source = format!("#include \"{unit}\"\nnamespace cutlass {{ {reordering} }}\n{}", checks.format(""));
         std::fs::write(out.path().join("check.cu"), source).unwrap();
-        let output = Command::new(&toolchain.cuda.nvcc)
-            .args(["-std=c++17", "--expt-relaxed-constexpr", "-DNDEBUG", "-w", "-ptx", "check.cu", "-Iinclude"])
-            .arg(format!("-arch=compute_{architecture}"))
-            .args(["include", "tools/util/include"].map(|folder| format!("-I{}", cutlass.join(folder).display())))
-            .current_dir(&out)
-            .output()
-            .unwrap();
-        println!("{architecture}, {} kernels of {unit}: {}", kernels.len(), output.status);
-        (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
+        let nvcc = |flags: &[&str]| {
+            let includes = ["include", "tools/util/include"].map(|folder| cutlass.join(folder));
+            Command::new(&toolchain.cuda.nvcc)
+                .args(["-std=c++17", "--expt-relaxed-constexpr", "-DNDEBUG", "-w", "check.cu", "-Iinclude"])
+                .arg(format!("-gencode=arch=compute_{architecture},code=sm_{architecture}"))
+                .args(includes.map(|folder| format!("-I{}", folder.display())))
+                .args(flags)
+                .current_dir(&out)
+                .output()
+                .unwrap()
+        };
+        let preprocessed = blake3::hash(&nvcc(&["-E"]).stdout);
+        let passed = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("passed-{architecture}-{preprocessed}"));
+        let output = (!passed.exists()).then(|| nvcc(&["-cubin"]));
+        let error = output.filter(|output| !output.status.success()).map(|output| output.stderr);
+        let names = kernels.iter().map(|kernel| &kernel.name).join("\n  ");
+        println!("{architecture}, {}:\n  {names}", error.as_deref().map_or("passed".into(), String::from_utf8_lossy));
+        if error.is_none() {
+            std::fs::write(passed, "").unwrap();
+        }
+        error.map(|_| names)
     });
     errors.collect()
 }
@@ -123,9 +137,7 @@ fn every_family_and_schedule_of_3x_compiles() {
         [("90a", Level::Default), ("100a", Level::Default), ("103a", Level::Default), ("120a", Level::Default)];
     let errors = levels.into_iter().chain([("90a", varied), ("100a", varied)]).flat_map(|(architecture, level)| {
         let request = Request { instantiation_level: level, ..request(architecture, "cutlass3x") };
-        let names = cover(&request, &mut seen);
-        println!("{names:#?}");
-        compile_beside_oracle(&request, &names)
+        compile_beside_oracle(&request, &cover(&request, &mut seen))
     });
     assert_eq!(errors.collect_vec().concat(), "");
 }
