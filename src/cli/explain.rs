@@ -45,7 +45,7 @@ impl Explain {
 
 fn print(verdict: &Verdict) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    writeln!(stdout, "{}", verdict.name)?;
+    writeln!(stdout, "{}", verdict.kernel.name)?;
     for reason in &verdict.reasons {
         writeln!(stdout, "  {:<18} {reason}", if verdict.selected { "selected" } else { "left out" })?;
     }

@@ -46,17 +46,14 @@ pub trait Sink {
     fn offer(&mut self, name: &str, kernel: &dyn Fn() -> Kernel);
 
     /// Tells of a kernel that is left out for a reason that a wider scope would not show, such as shared memory.
-    fn rule_out(&mut self, _name: &str, _reason: &dyn Fn() -> String) {}
+    fn rule_out(&mut self, _name: &str, _kernel: &dyn Fn() -> Kernel, _reason: &dyn Fn() -> String) {}
 }
 
 /// Offers each kernel of a backend once, in a fixed order.
-#[allow(unused_variables)]
 pub fn enumerate(backend: Backend, scope: &Scope, sink: &mut dyn Sink) {
     match backend {
         Backend::Native => native::enumerate(scope, sink),
-
         Backend::Cutlass => cutlass::enumerate(scope, sink),
-
         Backend::Reference => reference::enumerate(scope, sink),
     }
 }

@@ -39,6 +39,11 @@ impl Sieve {
         Some(Self { automaton, cache, start })
     }
 
+    /// Whether no name that starts so matches, as with a filter of whole names.
+    pub fn rules_out(&mut self, start: &str) -> bool {
+        self.read(Some(self.start), start).is_some_and(|state| state.is_dead())
+    }
+
     /// For each fragment of each axis, whether it is part of a matching name. A name is one fragment of each axis.
     pub fn sift<const N: usize>(&mut self, axes: [&[String]; N]) -> [Vec<bool>; N] {
         let mut states = vec![Some(self.start)];
@@ -111,7 +116,9 @@ mod tests {
                     (expected[0][i], expected[1][j], expected[2][k]) = (true, true, true);
                 }
             }
-            prop_assert_eq!(Sieve::new(&pattern).unwrap().sift(axes.each_ref().map(Vec::as_slice)), expected);
+            let mut sieve = Sieve::new(&pattern).unwrap();
+            prop_assert!(axes[0].iter().zip(&expected[0]).all(|(start, &kept)| !(kept && sieve.rules_out(start))));
+            prop_assert_eq!(sieve.sift(axes.each_ref().map(Vec::as_slice)), expected);
         }
     }
 }

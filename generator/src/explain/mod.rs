@@ -21,9 +21,7 @@ const EXAMPLES: usize = 3;
 
 #[derive(Debug)]
 pub struct Verdict {
-    pub name: String,
-    /// Absent if no selection makes it.
-    pub kernel: Option<Kernel>,
+    pub kernel: Kernel,
     pub selected: bool,
     /// What selects it, or everything that keeps it out.
     pub reasons: Vec<String>,
@@ -56,8 +54,7 @@ fn in_manifest(path: &Path, name: &str) -> Result<Option<Verdict>> {
     let manifest = Manifest::from_json(&fs_err::read_to_string(path)?);
     let kernels = manifest.map_err(|error| bad_input!("{}: {error}", path.display()))?.kernels;
     Ok(kernels.into_iter().find(|kernel| kernel.name == name).map(|kernel| Verdict {
-        name: kernel.name.clone(),
-        kernel: Some(kernel),
+        kernel,
         selected: false,
         reasons: vec![format!("it is in {}, but needs the --problems or --families that it came from", path.display())],
     }))
@@ -77,8 +74,8 @@ pub(crate) fn why_empty(request: &Request, include: &Filter) -> Result<String> {
             let items = include.items.iter().take(EXAMPLES).map(|item| format!("`{}`", item.text)).join(" or ");
             write!(message, "\n  why:  no name matches {items}{}", nearest_names(request, include)?)?;
         }
-        for Verdict { name, reasons, .. } in verdicts {
-            write!(message, "\n  {name}\n    is left out: {}", reasons.join("; "))?;
+        for Verdict { kernel, reasons, .. } in verdicts {
+            write!(message, "\n  {}\n    is left out: {}", kernel.name, reasons.join("; "))?;
         }
     }
     Ok(message + "\n  help: `tilegen list --kernels all` shows the names, and --allow-empty permits an empty selection")
@@ -88,18 +85,19 @@ fn judge(request: &Request, pattern: &Filter) -> Result<Vec<Verdict>> {
     let (include, exclude) = request.filters()?;
     let flag = if request.filter_file.is_some() { "--kernel-filter-file" } else { "--kernels" };
     let findings = Search::of(request).find_anywhere(pattern, EXAMPLES)?;
-    let verdicts = findings.into_iter().map(|search::Finding { name, kernel, mut obstacles }| {
-        let item = include.first_match(&name);
+    let verdicts = findings.into_iter().map(|search::Finding { kernel, mut obstacles }| {
+        let item = include.first_match(&kernel.name);
         obstacles.extend(item.is_none().then(|| format!("no item of {flag} matches it")));
-        obstacles
-            .extend(exclude.first_match(&name).map(|item| format!("`{}` of --exclude-kernels matches it", item.text)));
+        obstacles.extend(
+            exclude.first_match(&kernel.name).map(|item| format!("`{}` of --exclude-kernels matches it", item.text)),
+        );
         let (selected, reasons) = match item.filter(|_| obstacles.is_empty()) {
             Some(item) if request.is_filtered() => (true, vec![format!("`{}` of {flag} matches it", item.text)]),
             Some(_) if request.problems.is_empty() => (true, vec!["it is in the default set".to_owned()]),
             Some(_) => (true, vec!["it serves a row of --problems".to_owned()]),
             None => (false, obstacles),
         };
-        Verdict { name, kernel, selected, reasons }
+        Verdict { kernel, selected, reasons }
     });
     Ok(verdicts.collect())
 }

@@ -1,7 +1,5 @@
 //! Looks for kernels beyond what a request covers.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use itertools::Itertools;
 use strum::VariantArray;
@@ -16,9 +14,13 @@ use crate::{
 /// Later than any release that a table asks for.
 const LATEST_CUDA: [u32; 3] = [99, 0, 0];
 
+/// Those that can be asked for together with no loss of kernels.
+pub fn main_architectures() -> Vec<Arch> {
+    Arch::known().filter(|arch| arch.version < 100 || [100, 120].map(Arch::specific).contains(arch)).collect()
+}
+
 pub struct Finding {
-    pub name: String,
-    pub kernel: Option<Kernel>,
+    pub kernel: Kernel,
     /// What keeps it out of the search that was asked for.
     pub obstacles: Vec<String>,
 }
@@ -60,18 +62,23 @@ impl Search {
                 findings = self.without(lifted.clone()).find(pattern, count);
             }
         }
-        for finding in &mut findings {
-            let name = Filter::exactly(&finding.name)?;
-            for &limit in &lifted {
-                let others = self.without(lifted.iter().copied().filter(|&other| other != limit));
-                if others.find(&name, 1).is_empty() {
-                    finding
-                        .obstacles
-                        .extend(finding.kernel.as_ref().map(|kernel| others.describe(limit, kernel, &name)));
-                }
+        findings.into_iter().map(|finding| self.blame(finding, lifted.clone())).collect()
+    }
+
+    /// Adds to `finding` those of the `lifted` limits that hide it.
+    fn blame(&self, mut finding: Finding, mut lifted: Vec<Limit>) -> Result<Finding> {
+        let name = Filter::exactly(&finding.kernel.name)?;
+        let all_but = |lifted: &[Limit], limit| self.without(lifted.iter().copied().filter(|&other| other != limit));
+        // Idle limits go first, since lifting one can change what another asks: Thor needs a later CUDA than 100a.
+        for limit in lifted.clone().into_iter().rev() {
+            if let Some(nearer) = all_but(&lifted, limit).find(&name, 1).pop() {
+                finding = nearer;
+                lifted.retain(|&other| other != limit);
             }
         }
-        Ok(findings)
+        let reasons = lifted.iter().map(|&limit| all_but(&lifted, limit).describe(limit, &finding.kernel, &name));
+        finding.obstacles.extend(reasons.collect_vec());
+        Ok(finding)
     }
 
     fn without(&self, limits: impl IntoIterator<Item = Limit>) -> Self {
@@ -83,10 +90,7 @@ impl Search {
                 Limit::DefaultSet => wider.scope.full = true,
                 Limit::Backends => wider.backends = Backend::VARIANTS.to_vec(),
                 Limit::CudaVersion => wider.scope.cuda_version = LATEST_CUDA,
-                Limit::Architectures => {
-                    let is_main = |arch: &Arch| arch.version < 100 || [100, 120].map(Arch::specific).contains(arch);
-                    wider.scope.architectures = Arch::known().filter(is_main).collect();
-                }
+                Limit::Architectures => wider.scope.architectures = main_architectures(),
                 Limit::BlackwellVariants => wider.scope.architectures = Arch::known().collect(),
                 Limit::Level => wider.scope.instantiation_level = Level::Digits(9999),
             }
@@ -104,8 +108,7 @@ impl Search {
             Limit::CudaVersion => {
                 let releases = (11..=13).cartesian_product(0..=9).collect_vec();
                 let too_old = |&(major, minor): &(u32, u32)| {
-                    let scope = Scope { cuda_version: [major, minor, 0], ..self.scope.clone() };
-                    Self { scope, ..self.clone() }.find(name, 1).is_empty()
+                    self.misses(name, Scope { cuda_version: [major, minor, 0], ..self.scope.clone() })
                 };
                 let (major, minor) = releases[releases.partition_point(too_old).min(releases.len() - 1)];
                 let version = self.scope.cuda_version.iter().join(".");
@@ -118,21 +121,32 @@ impl Search {
                 };
                 format!("it needs architecture {own}, and --architectures is {}", self.requested.iter().join(","))
             }
-            Limit::Level => "it needs a higher --instantiation-level, such as 9999".to_owned(),
+            Limit::Level => format!("it needs --instantiation-level {:04}, or higher digits", self.lowest_level(name)),
         }
+    }
+
+    /// Lowers one digit after another as far as it goes.
+    fn lowest_level(&self, name: &Filter) -> u32 {
+        [1, 10, 100, 1000].into_iter().fold(9999, |level, place| {
+            let levels = (0..=9).map(|digit| level - (9 - digit) * place).filter(|&level| level > 0).collect_vec();
+            let too_low = |&level: &u32| {
+                self.misses(name, Scope { instantiation_level: Level::Digits(level), ..self.scope.clone() })
+            };
+            levels.get(levels.partition_point(too_low)).copied().unwrap_or(level)
+        })
+    }
+
+    fn misses(&self, name: &Filter, scope: Scope) -> bool {
+        Self { scope, ..self.clone() }.find(name, 1).is_empty()
     }
 
     /// Kernels that are offered, or else those that are ruled out.
     fn find(&self, pattern: &Filter, count: usize) -> Vec<Finding> {
-        let mut finder = Finder { pattern, count, offered: Vec::new(), ruled_out: BTreeMap::new() };
+        let mut finder = Finder { pattern, count, offered: Vec::new(), ruled_out: Vec::new() };
         for &backend in &self.backends {
             catalog::enumerate(backend, &self.scope, &mut finder);
         }
-        if finder.offered.is_empty() {
-            let finding = |(name, reason)| Finding { name, kernel: None, obstacles: vec![reason] };
-            return finder.ruled_out.into_iter().map(finding).collect();
-        }
-        finder.offered
+        if finder.offered.is_empty() { finder.ruled_out } else { finder.offered }
     }
 }
 
@@ -140,7 +154,7 @@ struct Finder<'a> {
     pattern: &'a Filter,
     count: usize,
     offered: Vec<Finding>,
-    ruled_out: BTreeMap<String, String>,
+    ruled_out: Vec<Finding>,
 }
 
 impl Sink for Finder<'_> {
@@ -150,13 +164,14 @@ impl Sink for Finder<'_> {
 
     fn offer(&mut self, name: &str, kernel: &dyn Fn() -> Kernel) {
         if self.offered.len() < self.count && self.pattern.first_match(name).is_some() {
-            self.offered.push(Finding { name: name.to_owned(), kernel: Some(kernel()), obstacles: Vec::new() });
+            self.offered.push(Finding { kernel: kernel(), obstacles: Vec::new() });
         }
     }
 
-    fn rule_out(&mut self, name: &str, reason: &dyn Fn() -> String) {
+    fn rule_out(&mut self, name: &str, kernel: &dyn Fn() -> Kernel, reason: &dyn Fn() -> String) {
         if self.ruled_out.len() < self.count && self.pattern.first_match(name).is_some() {
-            self.ruled_out.entry(name.to_owned()).or_insert_with(reason);
+            let kernel = Kernel { architectures: Vec::new(), ..kernel() };
+            self.ruled_out.push(Finding { kernel, obstacles: vec![reason()] });
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The `cutlass` backend, against CUTLASS's generator.py and headers.
 
 mod compiles;
+mod explain;
 mod families;
 mod oracle;
 mod parity;

@@ -55,6 +55,13 @@ architectures! {
     sm120a: "120a",
 }
 
+/// Architectures affect one another's kernels, and a default build of CUTLASS asks for many.
+#[test]
+fn many_architectures_together() {
+    let architectures = "75;80;86;87;89;90;90a;100;100a;100f;103a;103f;110;110a;110f;120;120a;120f;121;121a;121f";
+    assert_eq!(assert_parity(&request(architectures, "")), 33_332);
+}
+
 #[test]
 fn fixed_and_few_channels() {
     assert_eq!(assert_parity(&request("80", "fixed_channels,few_channels")), 877);

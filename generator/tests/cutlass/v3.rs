@@ -1,7 +1,7 @@
 //! What only the 3.x catalogue has: instantiation levels, pruning and Blackwell's targets.
 
 use itertools::Itertools;
-use tilegen_generator::{Request, catalog::Level, explain};
+use tilegen_generator::{Request, catalog::Level};
 
 use crate::{oracle::request, parity::assert_parity};
 
@@ -30,14 +30,6 @@ fn the_highest_instantiation_level() {
 fn other_blackwell_targets() {
     assert!(assert_parity(&request("103a", "")) > 0);
     assert!(assert_parity(&Request { cuda_version: [12, 6, 0], ..request("101a", "") }) > 0);
-}
-
-#[test]
-fn a_kernel_that_another_target_removes_is_explained() {
-    for (architectures, pattern, cause) in [("100a;103a", "sm100*gemm_s8", "103a"), ("110a", "sm100*_4x4x1", "Thor")] {
-        let verdicts = explain::verdicts(&request(architectures, "all"), pattern, "absent".as_ref()).unwrap();
-        assert!(verdicts.iter().all(|verdict| !verdict.selected && verdict.reasons[0].contains(cause)), "{verdicts:?}");
-    }
 }
 
 #[test]

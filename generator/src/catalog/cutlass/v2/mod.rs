@@ -45,10 +45,11 @@ fn expand(family: &Family, full: bool, scope: &Scope, sink: &mut dyn Sink, mut i
                     continue;
                 }
                 let support = family.support(series.shared_memory(tile));
+                let kernel = || series.kernel(&name, tile, support.targets(scope));
                 if support.admits(scope) {
-                    sink.offer(&name, &|| series.kernel(&name, tile, support.targets(scope)));
+                    sink.offer(&name, &kernel);
                 } else {
-                    sink.rule_out(&name, &|| support.shortage(&scope.architectures));
+                    sink.rule_out(&name, &kernel, &|| support.shortage(&scope.architectures));
                 }
             }
         }

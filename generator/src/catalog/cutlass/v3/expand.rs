@@ -65,6 +65,10 @@ impl<'a> Expander<'a> {
             return;
         }
         let head = [names::head(family)];
+        let mut sieve = self.sieve.get_or_insert_with(|| Sieve::new(&self.sink.wanted()?)).as_mut();
+        if sieve.as_mut().is_some_and(|sieve| sieve.rules_out(&head[0])) {
+            return;
+        }
         let outputs = family.outputs.iter().map(|output| names::output(family, output)).collect_vec();
         let tiles = family.tiles.iter().map(|tile| names::tile(tile.shape)).collect_vec();
         let clusters = family.clusters.iter().map(|&cluster| names::cluster(cluster)).collect_vec();
@@ -73,7 +77,7 @@ impl<'a> Expander<'a> {
         let ends = family.outputs.iter().map(names::output_scale).collect_vec();
 
         let axes = [&head[..], &outputs, &tiles, &clusters, &layouts, &schedules, &ends];
-        let kept = match self.sieve.get_or_insert_with(|| Sieve::new(&self.sink.wanted()?)) {
+        let kept = match sieve {
             Some(sieve) => sieve.sift(axes),
             None => axes.map(|fragments| vec![true; fragments.len()]),
         };
@@ -95,9 +99,10 @@ impl<'a> Expander<'a> {
                         name.push_str(&layouts[l]);
                         name.push_str(&schedules[s]);
                         name.push_str(&ends[o]);
+                        let kernel = || kernel(&name, family, &choice, &self.targets);
                         match self.obstacle.or_else(|| self.thor_obstacle(cluster)) {
-                            None => self.sink.offer(&name, &|| kernel(&name, family, &choice, &self.targets)),
-                            Some(reason) => self.sink.rule_out(&name, &|| reason.to_owned()),
+                            None => self.sink.offer(&name, &kernel),
+                            Some(reason) => self.sink.rule_out(&name, &kernel, &|| reason.to_owned()),
                         }
                     }
                 }
