@@ -64,6 +64,7 @@ fn prose(value: &Value) -> String {
     };
     match value {
         Value::String(text) => text.clone(),
+        Value::Array(items) if items.is_empty() => "none".to_owned(),
         Value::Array(items) => items.iter().map(prose).join(if items.iter().all(Value::is_number) { "x" } else { "," }),
         Value::Object(fields) => fields.iter().map(field).join(", "),
         other => other.to_string(),
