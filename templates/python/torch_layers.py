@@ -1,63 +1,132 @@
 """Makes a PyTorch model's convolutions with few input channels run on the library's kernels."""
 
+import copy
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from .torch_ops import convolution
-from .torch_plans import Ints
+from .torch_eager import differentiable_convolution, is_transformed
+from .torch_layouts import Geometry, Ints
+from .torch_ops import convolution_op
+from .torch_plans import ELEMENTS, has_kernel, plans_for
+
+_PLAIN = (Tensor, nn.Parameter)
+_is_compiling, _is_autocast = torch.compiler.is_compiling, torch.is_autocast_enabled
 
 
 class _Layer:
     stride: Ints
     padding: str | Ints
     dilation: Ints
+    groups: int
+    padding_mode: str
+    _parameters: dict[str, Tensor | None]
     _reversed_padding_repeated_twice: list[int]
-    least_training_input: float
+    _stock: Callable[..., Tensor]
+    # The least input for which a kernel wins back the time that autograd or the dispatcher spends in Python.
+    _least_input: float
+    # The last kind of input that the library had no kernel for.
+    _refused: object = None
 
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        # Autograd costs 50 to 80 microseconds more through Python, which only a large step wins back.
-        is_host_bound = (
-            torch.is_grad_enabled()
-            and (weight.requires_grad or input.requires_grad)
-            and not torch.compiler.is_compiling()
-            and input.numel() < self.least_training_input
-        )
-        if (
-            input.is_cuda
-            and (not is_host_bound or torch.cuda.is_current_stream_capturing())
-            and input.dim() == weight.dim()
+    def forward(self, input: Tensor) -> Tensor:
+        # The way to PyTorch's convolution must be as short as in its own layer, so it has no call into Python, and it
+        # pays for its tests by going round Module.__getattr__.
+        try:
+            weight, bias = self._parameters["weight"], self._parameters["bias"]
+        except KeyError:
+            weight, bias = self.weight, self.bias  # type: ignore[attr-defined]
+        if type(input) is not Tensor or weight is None or self.padding_mode != "zeros" or self.groups != 1:
+            return super().forward(input)  # type: ignore[misc, no-any-return]
+        y = None
+        if _is_compiling():
+            y = self._traced(input, weight, bias)
+        elif (
+            input.is_cuda and (kind := (input.stride(), input.dtype, weight.stride(), _is_autocast())) != self._refused
         ):
-            padding = self.padding
-            if isinstance(padding, str):
-                padding = tuple(self._reversed_padding_repeated_twice[::-2])
-            return convolution(input, weight, bias, (self.stride, padding, self.dilation))
-        return super()._conv_forward(input, weight, bias)  # type: ignore[misc, no-any-return]
+            trains = torch.is_grad_enabled() and (
+                weight.requires_grad or input.requires_grad or (bias is not None and bias.requires_grad)
+            )
+            # A captured graph spends no time in Python. (torch.jit.trace would warn of `numel`.)
+            if (
+                not trains
+                or input.nbytes >= self._least_input * input.itemsize
+                or torch._C._cuda_isCurrentStreamCapturing()
+            ):
+                y = self._eager(input, weight, bias, trains, kind)
+        return self._stock(input, weight, bias, self.stride, self.padding, self.dilation) if y is None else y
+
+    def __prepare_scriptable__(self) -> object:
+        """Gives torch.jit.script PyTorch's own layer."""
+        stock = copy.copy(self)
+        stock.__class__ = type(self).__bases__[1]
+        return stock
+
+    def _eager(self, x: Tensor, weight: Tensor, bias: Tensor | None, trains: bool, kind: object) -> Tensor | None:
+        if type(weight) not in _PLAIN or is_transformed():
+            return None
+        x, weight = _autocast(x, weight)
+        plans = plans_for(x, weight, bias, geometry) if (geometry := self._geometry()) else None
+        if plans and plans.fprop:
+            return differentiable_convolution(x, weight, bias, plans) if trains else plans.fprop.launch(x, weight, bias)
+        if x.numel() > 0:
+            vars(self)["_refused"] = kind
+        return None
+
+    def _traced(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+        geometry = self._geometry()
+        if not (geometry and x.is_cuda and x.dim() == weight.dim() and x.numel() >= self._least_input):
+            return None
+        x, weight = _autocast(x, weight)
+        # Branching makes a constant of what may be a symbol.
+        channels_last = False if x.is_contiguous() else True  # noqa: SIM211
+        if not has_kernel(weight.shape, weight.stride(), weight.dtype, weight.get_device(), channels_last, geometry):
+            return None
+        return convolution_op(x, weight, bias, *map(list, geometry))  # type: ignore[no-any-return]
+
+    def _geometry(self) -> Geometry | None:
+        """None if someone has put a number or a list in place of one of the layer's tuples."""
+        padding = self.padding
+        if isinstance(padding, str):
+            padding = tuple(self._reversed_padding_repeated_twice[::-2])
+        geometry = self.stride, padding, self.dilation
+        return geometry if type(self.stride) is type(padding) is type(self.dilation) is tuple else None
+
+
+def _autocast(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    if _is_autocast() and x.dtype in ELEMENTS and weight.dtype in ELEMENTS:
+        dtype = torch.get_autocast_dtype("cuda")
+        return x.to(dtype=dtype), weight.to(dtype=dtype)
+    return x, weight
 
 
 class Conv1d(_Layer, nn.Conv1d):
     """What `replace_convolutions` makes of an `nn.Conv1d`."""
 
+    _stock = staticmethod(torch.conv1d)
+
 
 class Conv2d(_Layer, nn.Conv2d):
     """What `replace_convolutions` makes of an `nn.Conv2d`."""
+
+    _stock = staticmethod(torch.conv2d)
 
 
 class Conv3d(_Layer, nn.Conv3d):
     """What `replace_convolutions` makes of an `nn.Conv3d`."""
 
+    _stock = staticmethod(torch.conv3d)
+
 
 _REPLACEMENTS: dict[type, type] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d: Conv3d}
 
 
-def replace_convolutions(
-    model: nn.Module, max_channels: int = 8, least_training_elements: int = 50_000_000
-) -> list[str]:
+def replace_convolutions(model: nn.Module, max_channels: int = 8, least_elements: int = 50_000_000) -> list[str]:
     """Changes, in place, each layer with one group, even zero padding and at most `max_channels` input channels.
 
-    The layers keep their parameters, hooks and state-dict keys. Returns their names. In eager training, a step whose
-    input and output together have fewer than `least_training_elements` is left to PyTorch.
+    The layers keep their parameters, hooks and state-dict keys. Returns their names. In eager training and under
+    torch.compile, a call whose input and output together have fewer than `least_elements` is left to PyTorch.
     """
     replaced = []
     for name, layer in model.named_modules():
@@ -69,6 +138,6 @@ def replace_convolutions(
         if is_plain and layer.in_channels <= max_channels:
             layer.__class__ = _REPLACEMENTS[type(layer)]
             outputs_per_input = layer.out_channels / layer.in_channels / math.prod(layer.stride)
-            vars(layer)["least_training_input"] = least_training_elements / (1 + outputs_per_input)
+            vars(layer)["_least_input"] = least_elements / (1 + outputs_per_input)
             replaced.append(name)
     return replaced

@@ -9,6 +9,7 @@ import torch
 from tilegen_kernels import torch_plans
 from tilegen_kernels.torch_layers import replace_convolutions
 from torch import nn
+from torch.nn.utils import prune
 
 DEVICE = "cuda"
 
@@ -18,7 +19,7 @@ def pair(layer, dtype=torch.half, channels_last=True):
     if channels_last and layer.weight.dim() > 3:
         layer = layer.to(memory_format=torch.channels_last if layer.weight.dim() == 4 else torch.channels_last_3d)
     replaced = copy.deepcopy(layer)
-    assert replace_convolutions(replaced, least_training_elements=0) == [""]
+    assert replace_convolutions(replaced, least_elements=0) == [""]
     return layer, replaced
 
 
@@ -100,11 +101,52 @@ class Layers(unittest.TestCase):
             layer(x)
         self.assertTrue(self.runs.called)
 
-    def test_a_changed_stride_is_followed(self):
-        original, replaced = pair(stem())
-        original.stride = replaced.stride = (1, 1)
+    def test_a_refusal_holds_only_for_its_kind_of_input(self):
+        _, layer = pair(stem(), torch.double)
+        layer(images(1, 3, 9, 9, dtype=torch.double))
+        layer.half()(images(0, 3, 9, 9))
+        self.assertFalse(self.runs.called)
+        layer(images(1, 3, 9, 9))
+        self.assertTrue(self.runs.called)
+
+    def test_changed_settings_are_followed(self):
         x = images(1, 3, 9, 9)
-        self.assert_close([replaced(x)], [original(x)])
+        for name, value in ("stride", (1, 1)), ("stride", 1), ("padding", [1, 2]), ("padding_mode", "circular"):
+            with self.subTest(name=name, value=value):
+                original, replaced = pair(stem())
+                setattr(original, name, value)
+                setattr(replaced, name, value)
+                self.assert_close([replaced(x)], [original(x)])
+
+    def test_a_pruned_weight_is_followed(self):
+        original, replaced = (prune.ln_structured(layer, "weight", 0.5, n=1, dim=0) for layer in pair(stem()))
+        x = images(1, 3, 9, 9)
+        self.assert_close(results(replaced, x), results(original, x))
+        self.assertTrue(self.runs.called)
+
+    def test_tracers_and_transforms_see_pytorchs_op(self):
+        original, replaced = pair(stem())
+        x = images(2, 3, 9, 9).detach()
+        for forward in (
+            torch.fx.symbolic_trace(nn.Sequential(replaced)),
+            torch.jit.trace(replaced, x, check_trace=False),
+            torch.jit.script(replaced),
+            torch.func.vmap(replaced),
+        ):
+            self.assert_close([forward(x)], [original(x)])
+        self.assertFalse(self.runs.called)
+
+    def test_saved_tensors_may_come_back_in_another_layout(self):
+        original, replaced = pair(stem())
+        x = images(2, 3, 9, 9)
+        with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().contiguous(), lambda saved: saved):
+            ours = results(replaced, x)
+        self.assert_close(ours, results(original, x))
+
+    def test_batched_gradients(self):
+        x, dy = images(1, 3, 9, 9), torch.randn(2, 1, 64, 5, 5, device=DEVICE, dtype=torch.half)
+        theirs, ours = (torch.autograd.grad(layer(x), x, dy, is_grads_batched=True) for layer in pair(stem()))
+        self.assert_close(ours, theirs)
 
     def test_gradient_of_a_sum_and_second_gradient(self):
         def gradients(layer):
@@ -130,6 +172,13 @@ class Layers(unittest.TestCase):
             x = images(batch, 3, 10 * batch, 20)
             self.assert_close(results(replaced, x, compiled), results(original, x))
         self.assertTrue(self.runs.called)
+
+    def test_compile_keeps_pytorchs_op_where_there_is_no_kernel(self):
+        graphs = []
+        _, replaced = pair(stem(), torch.double)
+        compiled = torch.compile(replaced, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+        compiled(images(1, 3, 9, 9, dtype=torch.double))
+        self.assertIn("conv2d", graphs[0].code)
 
     def test_cuda_graph_on_a_side_stream(self):
         original, replaced = pair(stem())

@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Small whole numbers, whose sums are exact in any order.
     let numbers = |count: u32| (0..count).map(|i| f16::from_f32((i * i % 7) as f32 - 2.0)).collect::<Vec<_>>();
 
-    let stream = CudaContext::new(0)?.default_stream();
+    let stream = CudaContext::new(0)?.new_stream()?;
     let input = stream.clone_htod(&numbers(n * h * w * c))?;
     let filter = stream.clone_htod(&numbers(k * 3 * 3 * c))?;
     let mut output = stream.alloc_zeros::<f16>((n * h * w * k) as usize)?;
@@ -25,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     fast.run(Call::new(&*stream, &problem, &input, &filter, &mut output))?;
     let reference = checker.kernels().next().ok_or("the checker is empty")?;
-    reference.run(Call::new(&*stream, &problem, &input, &filter, &mut expected))?;
+    reference.run(Call::new(&*stream, &problem, &input.as_view(), &filter, &mut expected.as_view_mut()))?;
 
     let (output, expected) = (stream.clone_dtoh(&output)?, stream.clone_dtoh(&expected)?);
     assert!(output == expected && output.iter().any(|value| *value != f16::ZERO), "the kernels disagree");
