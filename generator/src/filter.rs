@@ -14,6 +14,9 @@ use crate::{bad_input, input};
 /// Up to this many items are tried one by one.
 const FEW_ITEMS: usize = 8;
 
+/// The time to build an index can grow with the square of its keys.
+const KEYS_PER_INDEX: usize = 1 << 14;
+
 /// With more items than this, pruning a catalogue costs more than it saves.
 const MAX_PRUNING_ITEMS: usize = 64;
 
@@ -102,8 +105,9 @@ impl Item {
 #[derive(Debug, Default)]
 pub struct Filter {
     pub items: Vec<Item>,
-    /// Finds each item's longest piece, so that a file of thousands of names costs little more than one.
-    index: Option<AhoCorasick>,
+    /// Each finds the longest pieces of the items at its positions, so that thousands of names cost little more than
+    /// one. There are none for a few items.
+    indexes: Vec<(AhoCorasick, Vec<usize>)>,
 }
 
 impl Filter {
@@ -139,10 +143,19 @@ impl Filter {
     }
 
     fn new(items: Vec<Item>) -> Result<Self> {
+        if items.len() <= FEW_ITEMS {
+            return Ok(Self { items, indexes: Vec::new() });
+        }
         let keys =
             items.iter().map(|item| item.pieces.iter().max_by_key(|piece| piece.len()).map_or("", String::as_str));
-        let index = (items.len() > FEW_ITEMS).then(|| AhoCorasick::new(keys)).transpose()?;
-        Ok(Self { items, index })
+        // In order, so that a name soon parts from all the keys of most indexes.
+        let keys = keys.zip(0..).sorted_unstable().collect_vec();
+        let index = |keys: &[(&str, usize)]| {
+            let (keys, positions): (Vec<_>, _) = keys.iter().copied().unzip();
+            anyhow::Ok((AhoCorasick::new(keys)?, positions))
+        };
+        let indexes = keys.chunks(KEYS_PER_INDEX).map(index).try_collect()?;
+        Ok(Self { items, indexes })
     }
 
     /// Visits the positions of the items that match, some perhaps more than once. Letter case does not count.
@@ -154,12 +167,13 @@ impl Filter {
         let has_capitals = name.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase());
         let name = if has_capitals { Cow::Owned(name.to_ascii_lowercase()) } else { Cow::Borrowed(name) };
         let matches = |position: &usize| self.items[*position].matches(&name);
-        match &self.index {
-            Some(index) => {
-                index.find_overlapping_iter(&*name).map(|hit| hit.pattern().as_usize()).filter(matches).for_each(visit)
-            }
-            None => (0..self.items.len()).filter(matches).for_each(visit),
+        if self.indexes.is_empty() {
+            return (0..self.items.len()).filter(matches).for_each(visit);
         }
+        let hits = self.indexes.iter().flat_map(|(index, positions)| {
+            index.find_overlapping_iter(&*name).map(|hit| positions[hit.pattern().as_usize()])
+        });
+        hits.filter(matches).for_each(visit)
     }
 
     pub fn first_match(&self, name: &str) -> Option<&Item> {

@@ -2,6 +2,7 @@
 
 mod drop_in;
 mod filters;
+mod limits;
 mod manifest;
 mod output;
 mod problems;
