@@ -117,9 +117,14 @@ impl Reference {
     }
 
     fn compute(&self, slot: Slot, shape: Shape) -> Vec<u8> {
-        let value = |pairs: &mut Pairs, offset| self.exact(slot, offset, pairs).map_or(0.0, |exact| exact.value);
-        let values: Vec<f64> = (0..shape.span()).into_par_iter().map_init(Pairs::default, value).collect();
-        element::encode(shape.element, &values)
+        // Encoding a piece at a time keeps the whole result from ever being held in `f64`.
+        const PIECE: u64 = 256;
+        let piece = |pairs: &mut Pairs, index| {
+            let offsets = index * PIECE..shape.span().min((index + 1) * PIECE);
+            let values = offsets.map(|offset| self.exact(slot, offset, pairs).map_or(0.0, |exact| exact.value));
+            element::encode(shape.element, &values.collect_vec())
+        };
+        (0..shape.span().div_ceil(PIECE)).into_par_iter().map_init(Pairs::default, piece).flatten_iter().collect()
     }
 
     /// The number at `offset` of the result or the bias gradient; nothing in the gap after a pitched row.
