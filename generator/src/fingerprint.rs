@@ -9,8 +9,13 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 /// The digest of a file's contents.
+pub fn hash(path: &Path) -> io::Result<blake3::Hash> {
+    Ok(blake3::Hasher::new().update_reader(fs_err::File::open(path)?)?.finalize())
+}
+
+/// The same as text.
 pub fn digest(path: &Path) -> io::Result<String> {
-    Ok(blake3::Hasher::new().update_reader(fs_err::File::open(path)?)?.finalize().to_string())
+    Ok(hash(path)?.to_string())
 }
 
 /// The digest of a sequence of values.

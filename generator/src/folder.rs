@@ -1,10 +1,12 @@
-//! Whole-folder operations that the cache and the fetched tools share.
+//! Whole-folder operations that the cache, the fetched tools and the output share.
 
 use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
 };
+
+pub const UNWRITABLE_CACHE: &str = "cannot write to the cache; set TILEGEN_CACHE to another folder";
 
 /// The lock file of a folder, which is created if need be. Closing the file releases the lock, as does any death.
 pub fn lock_file(folder: &Path) -> io::Result<File> {
@@ -45,8 +47,15 @@ pub fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// Removes a folder if it is there.
 pub fn remove(folder: &Path) -> io::Result<()> {
-    fs_err::remove_dir_all(folder)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    absent_is_fine(fs_err::remove_dir_all(folder)).map(drop)
+}
+
+/// `None` in place of the error for a missing file.
+pub fn absent_is_fine<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// The folders in `folder` that are named by a digest. The user may have pointed tilegen at a folder that holds more.

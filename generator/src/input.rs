@@ -3,6 +3,7 @@
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::Result;
+use tilegen_manifest::Manifest;
 
 /// The user's request is at fault, not the machine. The command line exits with 2 for it, and with 1 otherwise.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +33,12 @@ pub fn read_text(path: &Path) -> Result<String> {
         return Err(bad_input!("{} is not UTF-8 text; save it as UTF-8", path.display()));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Reads the manifest of an earlier run, which may be far larger than [`MAX_TEXT_BYTES`].
+pub fn read_manifest(path: &Path) -> Result<Manifest> {
+    let text = std::fs::read_to_string(path).map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
+    Manifest::from_json(&text).map_err(|error| bad_input!("{}: {error}", path.display()))
 }
 
 /// The items of a list on the command line, between commas, semicolons or white space.

@@ -8,6 +8,7 @@ pub mod filter;
 mod fingerprint;
 mod folder;
 pub mod input;
+mod library_name;
 mod listing;
 pub mod output;
 mod parameters;

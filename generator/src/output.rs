@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    io::{self, BufWriter, ErrorKind, Write},
+    io::{BufWriter, Write},
     path::{Path, PathBuf},
     sync::{
         Mutex,
@@ -18,10 +18,13 @@ use blake3::Hash;
 use fs_err as fs;
 use tilegen_manifest::is_inner_path;
 
-use crate::bad_input;
+use crate::{
+    bad_input,
+    fingerprint::hash,
+    folder::{self, absent_is_fine},
+};
 
 const RECORD: &str = ".tilegen/files";
-const LOCK: &str = ".tilegen/lock";
 const SCRATCH: &str = ".tilegen/scratch";
 
 /// One run's hold on an output folder. Other runs wait until it is dropped. Threads may share it.
@@ -33,24 +36,21 @@ pub struct Output {
     current: Mutex<BTreeMap<String, Hash>>,
     record: fs::File,
     temporaries: AtomicUsize,
-    _lock: fs::File,
+    _lock: std::fs::File,
 }
 
 impl Output {
     pub fn open(root: &Path) -> Result<Self> {
-        fs::create_dir_all(root.join(".tilegen"))?;
+        let lock = folder::lock(&root.join(".tilegen"))?;
         let root = fs::canonicalize(root)?;
-        let append = |path| fs::OpenOptions::new().create(true).append(true).open(root.join(path));
-        let lock = append(LOCK)?;
-        lock.file().lock()?;
-        let record = append(RECORD)?;
+        let record = fs::OpenOptions::new().create(true).append(true).open(root.join(RECORD))?;
         let mut earlier: HashMap<_, HashSet<_>> = HashMap::new();
         for line in String::from_utf8_lossy(&fs::read(record.path())?).lines() {
             if let Some((Ok(digest), path)) = line.split_once(' ').map(|(digest, path)| (digest.parse(), path)) {
                 earlier.entry(path.to_owned()).or_default().insert(digest);
             }
         }
-        absent_is_fine(fs::remove_dir_all(root.join(SCRATCH)))?;
+        folder::remove(&root.join(SCRATCH))?;
         fs::create_dir(root.join(SCRATCH))?;
         Ok(Self { root, earlier, current: Mutex::default(), record, temporaries: AtomicUsize::new(0), _lock: lock })
     }
@@ -83,7 +83,7 @@ impl Output {
 
     /// Like [`Self::write`], for the contents and permissions of another file.
     pub fn copy(&self, path: &str, source: &Path) -> Result<()> {
-        if self.claim(path, digest_of(source)?)? {
+        if self.claim(path, hash(source)?)? {
             let temporary = self.temporary();
             fs::copy(source, &temporary)?;
             self.install(&temporary, path)?;
@@ -98,7 +98,7 @@ impl Output {
         fill(&mut writer)?;
         writer.flush()?;
         drop(writer);
-        if self.claim(path, digest_of(&temporary)?)? {
+        if self.claim(path, hash(&temporary)?)? {
             self.install(&temporary, path)?;
         }
         Ok(())
@@ -110,7 +110,7 @@ impl Output {
         for (path, digests) in self.earlier.iter().filter(|(path, _)| !current.contains_key(*path)) {
             let file = self.root.join(path);
             let inside = is_plain(path) && file.canonicalize().is_ok_and(|real| real == file);
-            if inside && digest_of(&file).is_ok_and(|digest| digests.contains(&digest)) {
+            if inside && hash(&file).is_ok_and(|digest| digests.contains(&digest)) {
                 fs::remove_file(&file)?;
                 let folders = file.ancestors().skip(1).take_while(|folder| *folder != self.root);
                 folders.take_while(|folder| std::fs::remove_dir(folder).is_ok()).for_each(drop);
@@ -129,7 +129,7 @@ impl Output {
     fn claim(&self, path: &str, digest: Hash) -> Result<bool> {
         ensure!(is_plain(path), "`{path}` is not a path inside the output folder");
         let file = self.root.join(path);
-        let found = absent_is_fine(digest_of(&file))?;
+        let found = absent_is_fine(hash(&file))?;
         let earlier = self.earlier.get(path);
         let again = self.current.lock().expect("no writer panics").insert(path.to_owned(), digest).is_some();
         if found.is_some_and(|found| found != digest) && earlier.is_none() && !again {
@@ -172,15 +172,4 @@ fn record_line(path: &str, digest: Hash) -> String {
 
 fn is_plain(path: &str) -> bool {
     is_inner_path(path) && !path.starts_with(".tilegen")
-}
-
-pub(crate) fn digest_of(file: &Path) -> io::Result<Hash> {
-    Ok(blake3::Hasher::new().update_reader(fs::File::open(file)?)?.finalize())
-}
-
-fn absent_is_fine<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
 }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use strum::VariantArray;
-use tilegen_manifest::{Arch, Backend, Choice, ConvKind, Kernel, Manifest, Operation, SCHEMA_VERSION, is_identifier};
+use tilegen_manifest::{Arch, Backend, Choice, ConvKind, Kernel, Manifest, Operation, SCHEMA_VERSION};
 
 use crate::{
     bad_input,
     catalog::{Level, Scope, cutlass::UserFamily},
     filter::Filter,
+    library_name,
     listing::{HELD_KERNELS, Listing, Streamed},
     problems::NamedProblem,
     select::{self, Selected},
@@ -75,7 +76,7 @@ impl Default for Request {
 impl Request {
     /// Enumerates and filters. Warnings go to stderr.
     pub fn manifest(&self) -> Result<Manifest> {
-        self.check_name()?;
+        library_name::check(&self.name)?;
         let Some(path) = &self.tuning else { return Ok(self.manifest_of(self.selected_kernels()?, Vec::new())) };
         let (mut kernels, choices) = tuning::winners(self, path)?;
         if self.is_filtered() || !self.problems.is_empty() {
@@ -89,7 +90,7 @@ impl Request {
         if self.tuning.is_some() {
             return Ok(Box::new(self.manifest()?));
         }
-        self.check_name()?;
+        library_name::check(&self.name)?;
         let selected = self.selected()?;
         Ok(if selected.count <= HELD_KERNELS {
             Box::new(self.manifest_of(selected.kernels(), Vec::new()))
@@ -180,17 +181,6 @@ impl Request {
     pub fn searched_backends(&self) -> Vec<Backend> {
         let fitted_only = !self.problems.is_empty() && !self.is_filtered();
         chosen_or(&self.backends, if fitted_only { &[Backend::Native] } else { &[Backend::Native, Backend::Cutlass] })
-    }
-
-    fn check_name(&self) -> Result<()> {
-        let name = &self.name;
-        if is_identifier(name) && name.len() <= 64 {
-            return Ok(());
-        }
-        Err(bad_input!(
-            "`{name}` cannot name a library: it starts C symbols, so it must be a letter and then up to 63 letters, \
-             digits or `_`, such as `my_kernels`"
-        ))
     }
 }
 

@@ -1,13 +1,11 @@
-use std::{num::NonZeroUsize, path::PathBuf};
-
 use anyhow::Result;
 use clap::Args;
 use tilegen_generator::{
     compile::{self, Shard},
-    counted, toolchain,
+    counted,
 };
 
-use super::selection::Selection;
+use super::{compile_flags::CompileArgs, selection::Selection};
 
 /// Generate, then compile the registry library, PTX and cubins
 #[derive(Debug, Args)]
@@ -40,61 +38,5 @@ impl Build {
             eprintln!("{} in {} and .a", counted(manifest.kernels.len(), "kernel"), built.shared_library.display());
         }
         Ok(())
-    }
-}
-
-/// The flags of every command that compiles.
-#[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "Compilation")]
-pub struct CompileArgs {
-    /// The most compilers to run at once; free memory may lower it [default: the number of cores]
-    #[arg(long, short, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// A program such as sccache to run the compilers through
-    #[arg(long, value_name = "PROGRAM", env = "TILEGEN_COMPILER_LAUNCHER")]
-    compiler_launcher: Option<PathBuf>,
-    /// A further flag for nvcc, such as -lineinfo; may be repeated
-    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
-    nvcc_flag: Vec<String>,
-    /// Go on with other files after one fails to compile
-    #[arg(long)]
-    keep_going: bool,
-    #[command(flatten)]
-    toolchain: ToolchainArgs,
-}
-
-impl CompileArgs {
-    pub fn options(&self) -> compile::Options {
-        compile::Options {
-            toolchain: self.toolchain.options(),
-            jobs: self.jobs,
-            launcher: self.compiler_launcher.clone(),
-            nvcc_flags: self.nvcc_flag.clone(),
-            keep_going: self.keep_going,
-            ..compile::Options::default()
-        }
-    }
-}
-
-#[derive(Clone, Debug, Args)]
-pub struct ToolchainArgs {
-    /// A CUDA toolkit, or `pinned` for NVIDIA's wheels [default: CUDA_HOME, CUDA_PATH, PATH, else pinned]
-    #[arg(long, value_name = "DIR")]
-    cuda: Option<PathBuf>,
-    /// A CUTLASS checkout, or `pinned` for NVIDIA's wheel [default: CUTLASS_DIR, else pinned]
-    #[arg(long, value_name = "DIR")]
-    cutlass: Option<PathBuf>,
-    /// The C++ compiler [default: CXX, else g++ or clang++]
-    #[arg(long, value_name = "PROGRAM")]
-    host_compiler: Option<PathBuf>,
-    /// Never fetch a compiler or headers
-    #[arg(long)]
-    offline: bool,
-}
-
-impl ToolchainArgs {
-    pub fn options(&self) -> toolchain::Options {
-        let Self { cuda, cutlass, host_compiler, offline } = self.clone();
-        toolchain::Options { cuda, cutlass, host_compiler, offline, cache: None }
     }
 }

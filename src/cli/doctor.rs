@@ -7,7 +7,7 @@ use tilegen_generator::{
     toolchain::{self, Host, NotFetched, Toolchain},
 };
 
-use super::{build::ToolchainArgs, cache};
+use super::{cache, compile_flags::ToolchainArgs};
 
 /// Show the compilers, headers, driver and cache that were found, and what to do about the rest
 #[derive(Debug, Args)]

@@ -15,8 +15,7 @@ use super::library::LibraryArgs;
 
 /// Prints the registry's choice for each problem on each architecture, and what every other kernel says.
 pub fn print(arguments: &LibraryArgs, request: &Request) -> Result<()> {
-    let scratch = tempfile::tempdir()?;
-    let library = arguments.rules(request, scratch.path())?;
+    let library = arguments.rules(request)?;
     let (registry, manifest) = (library.registry()?, &library.manifest);
     let selected: HashSet<&str> = manifest.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
     let architectures = manifest.architectures.iter().map(|architecture| architecture.version).dedup().collect_vec();

@@ -8,14 +8,15 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
-use tilegen::{
-    Registry,
-    verify::{Session, worker},
+use tilegen::{Registry, verify::Session};
+use tilegen_generator::{
+    Request, bad_input,
+    compile::{self, Scratch},
+    input,
 };
-use tilegen_generator::{Request, bad_input, compile};
 use tilegen_manifest::{Kernel, Manifest, Operation};
 
-use super::{build::CompileArgs, selection::Selection};
+use super::{compile_flags::CompileArgs, selection::Selection};
 
 #[derive(Debug, Args)]
 pub struct LibraryArgs {
@@ -31,6 +32,8 @@ pub struct LibraryArgs {
 pub struct Library {
     pub manifest: Manifest,
     pub path: PathBuf,
+    /// Holds the files of a library that only this run needs.
+    _scratch: Option<Scratch>,
 }
 
 impl LibraryArgs {
@@ -53,9 +56,11 @@ impl LibraryArgs {
     }
 
     /// As [`Self::open`], but no kernel is compiled: unless it is given, the library can only take, rank and select.
-    pub fn rules(&self, request: &Request, out: &Path) -> Result<Library> {
+    pub fn rules(&self, request: &Request) -> Result<Library> {
         self.given_or(request, |manifest| {
-            Ok(Library { path: compile::build_rules(&manifest, out, &self.compile.options())?, manifest })
+            let scratch = self.scratch()?;
+            let path = compile::build_rules(&manifest, &scratch.path, &self.compile.options())?;
+            Ok(Library { manifest, path, _scratch: Some(scratch) })
         })
     }
 
@@ -73,16 +78,24 @@ impl LibraryArgs {
 
     pub fn build(&self, mut manifest: Manifest, out: &Path) -> Result<Library> {
         let path = compile::build(&mut manifest, out, &self.compile.options())?.shared_library;
-        Ok(Library { manifest, path })
+        Ok(Library { manifest, path, _scratch: None })
+    }
+
+    /// As [`Self::build`], for this run alone.
+    pub fn build_in_scratch(&self, manifest: Manifest) -> Result<Library> {
+        let scratch = self.scratch()?;
+        let library = self.build(manifest, &scratch.path)?;
+        Ok(Library { _scratch: Some(scratch), ..library })
+    }
+
+    fn scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.compile.options().toolchain.cache_dir()?)
     }
 }
 
 impl Library {
     fn read(folder: &Path, request: &Request) -> Result<Self> {
-        let file = folder.join("manifest.json");
-        let unusable = |error: &dyn std::fmt::Display| bad_input!("--library: {}: {error}", file.display());
-        let text = std::fs::read_to_string(&file).map_err(|error| unusable(&error))?;
-        let mut manifest = Manifest::from_json(&text).map_err(|error| unusable(&error))?;
+        let mut manifest = input::read_manifest(&folder.join("manifest.json")).context("--library")?;
         let path = folder.join(format!("lib/lib{}.so", manifest.name));
         if !path.is_file() {
             return Err(bad_input!("--library: there is no {}; run `tilegen build` first", path.display()));
@@ -96,7 +109,7 @@ impl Library {
                 && kernel.conv_kind.is_some_and(|conv_kind| scope.conv_kinds.contains(&conv_kind))
                 && (request.backends.is_empty() || request.backends.contains(&kernel.backend()))
         });
-        Ok(Self { manifest, path })
+        Ok(Self { manifest, path, _scratch: None })
     }
 
     pub fn registry(&self) -> Result<Registry> {
@@ -109,18 +122,5 @@ impl Library {
         let mut command = Command::new(std::env::current_exe().context("cannot find tilegen's own path")?);
         command.args(["worker", "--"]).arg(&self.path);
         Session::start(command, Duration::from_secs(timeout_seconds))
-    }
-}
-
-/// Run kernels for `verify` and `tune`
-#[derive(Debug, Args)]
-pub struct Worker {
-    library: PathBuf,
-}
-
-impl Worker {
-    pub fn run(self) -> Result<()> {
-        // SAFETY: as in `Library::registry`.
-        unsafe { worker::serve(&self.library) }
     }
 }

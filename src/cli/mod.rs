@@ -3,6 +3,7 @@
 mod build;
 mod cache;
 mod chart;
+mod compile_flags;
 mod completions;
 mod doctor;
 mod drop_in;
@@ -17,6 +18,7 @@ mod selection;
 mod stand_in;
 mod tune;
 mod verify;
+mod worker;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -54,7 +56,7 @@ enum Command {
     Completions(completions::Completions),
     Tune(tune::Tune),
     #[command(hide = true)]
-    Worker(library::Worker),
+    Worker(worker::Worker),
     #[command(hide = true)]
     Chart(chart::Chart),
 }

@@ -54,8 +54,7 @@ impl Tune {
         self.library.selection = self.library.selection.or_architectures(&model.target().to_string());
         let request = self.library.request()?;
 
-        let scratch = tempfile::tempdir()?;
-        let (library, candidates) = self.candidates(&request, &model, scratch.path())?;
+        let (library, candidates) = self.candidates(&request, &model)?;
         let kernels: HashMap<&str, &Kernel> =
             library.manifest.kernels.iter().map(|it| (it.name.as_str(), it)).collect();
         let mut session = library.session(self.timeout)?;
@@ -73,13 +72,13 @@ impl Tune {
     }
 
     /// A library that holds each problem's candidates, and their names.
-    fn candidates(&self, request: &Request, model: &GpuModel, scratch: &Path) -> Result<(Library, Vec<Vec<String>>)> {
+    fn candidates(&self, request: &Request, model: &GpuModel) -> Result<(Library, Vec<Vec<String>>)> {
         let whole_families = Request {
             kernels: if request.is_filtered() { request.kernels.clone() } else { "all".to_owned() },
             conv_kinds: request.problems.iter().map(|row| row.problem.conv_kind).unique().collect(),
             ..request.clone()
         };
-        let known = self.library.rules(&whole_families, &scratch.join("rules"))?;
+        let known = self.library.rules(&whole_families)?;
         let registry = known.registry()?;
         let selected: HashSet<&str> = known.manifest.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
         let names_for = |row: &NamedProblem| {
@@ -93,7 +92,7 @@ impl Tune {
             return Ok((known, names));
         }
         let kernels = known.manifest.kernels.into_iter().filter(|kernel| wanted.contains(&kernel.name)).collect();
-        Ok((self.library.build(request.manifest_of(kernels, Vec::new()), &scratch.join("candidates"))?, names))
+        Ok((self.library.build_in_scratch(request.manifest_of(kernels, Vec::new()))?, names))
     }
 
     fn print(&self, row: &NamedProblem, race: &Race) -> io::Result<()> {

@@ -75,6 +75,16 @@ fn a_compiler_that_changes_in_place_is_noticed() {
     site.command("sh").args(["-c", "echo '# patched' >> g++"]).succeeds();
     site.build().env("CXX", "./g++").succeeds();
     assert_eq!(site.compiled(), (1, 1));
+
+    site.command("cp").arg(spy("nvcc")).arg("nvcc").succeeds();
+    let build = || {
+        let arguments = ["build", "--problems", "layers.csv", "--architectures", "80", "--cuda", "./nvcc"];
+        site.command(TILEGEN).args(arguments).succeeds();
+        site.compiled().0
+    };
+    assert_eq!(build(), 0);
+    site.command("sh").args(["-c", "echo '# patched' >> nvcc"]).succeeds();
+    assert_eq!(build(), 1);
 }
 
 #[test]

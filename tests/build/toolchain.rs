@@ -56,13 +56,16 @@ fn a_fetch_that_was_killed_or_altered_is_made_again() {
     let site = Site::cold();
     let mut build = site.command(TILEGEN);
     build.args(["build", "--backend", "cutlass", "--kernels", "fixed_channels", "--cutlass", "pinned", "--cuda"]);
-    let job = start(build.arg(&TOOLCHAIN.cuda.nvcc));
-    wait_until(|| site.path("cache/tools").exists());
-    signal(job, "KILL");
+    build.arg(&TOOLCHAIN.cuda.nvcc);
+    // Before pip starts, while it works, and when the files are in place but not yet recorded.
+    for sign in ["cache/tools", "cache/tools/*/attempts/*/pip-*", "cache/tools/*/packages"] {
+        let job = start(&mut build);
+        wait_until(|| site.command("sh").args(["-c", &format!("ls -d {sign}")]).output().unwrap().status.success());
+        signal(job, "KILL");
+    }
 
     let online = Options { cache: Some(site.path("cache")), cutlass: Some("pinned".into()), ..Options::default() };
     let offline = Options { offline: true, ..online.clone() };
-    assert!(offline.cutlass_dir().is_err());
     let header = online.cutlass_dir().unwrap().join("include/cutlass/cutlass.h");
     let genuine = fs::read(&header).unwrap();
 

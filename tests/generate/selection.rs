@@ -150,8 +150,8 @@ fn explain_decodes_a_name_and_gives_the_verdict() {
 }
 
 #[test]
-fn a_name_that_is_no_identifier_is_refused() {
-    for name in ["a;b", "a\"b", "$(x)", "../x", "a*/", "核", "1st", "a-b"] {
+fn a_name_that_is_no_identifier_or_is_the_systems_is_refused() {
+    for name in ["a;b", "a\"b", "$(x)", "../x", "a*/", "核", "1st", "a-b", "features", "cuda", "torch"] {
         assert!(refusal(&format!("--name {name}")).contains("cannot name a library"));
     }
 }

@@ -6,6 +6,7 @@ mod oracles;
 mod reference;
 mod registry;
 mod tune;
+mod tune_faults;
 mod verify;
 
 use std::{

@@ -193,6 +193,17 @@ fn each_thread_gets_its_own_answers_and_reasons() {
     });
 }
 
+#[test]
+fn many_threads_run_at_once() {
+    let kernel = MOCK.registry.select(&STEM, GPU).unwrap();
+    let run = move |problem: &_, arguments: &_| unsafe { kernel.run_raw(problem, arguments, 0) }.unwrap();
+    std::thread::scope(|scope| {
+        for seed in 0..16 {
+            scope.spawn(move || assert_eq!(Case::new(Recipe::new(STEM, seed)).run_on_host(run), Ok(())));
+        }
+    });
+}
+
 fn lend<T>(vector: &mut [T]) -> RawBuffer<T> {
     unsafe { RawBuffer::new(vector.as_mut_ptr().expose_provenance() as u64, vector.len()) }
 }
@@ -222,6 +233,19 @@ fn the_safe_api_checks_types_and_lengths() {
     MOCK.registry.run(Call::new(&stream, &problem, &x, &w, &mut y3).bias(&bias).scalars(scalars)).unwrap();
     // A corner's window holds 2 x 2 pixels of the input, and an inner one 3 x 3.
     assert_eq!([output[0], output[5 * 64]], [2.0 * 12.0 + 0.5, 2.0 * 27.0 + 0.5].map(f16::from_f32));
+}
+
+#[test]
+fn the_safe_api_passes_on_what_converts_bytes() {
+    let stream = unsafe { RawStream::new(0) };
+    let problem = Problem { input: Tensor { element: DataType::U8, ..STEM.input }, ..STEM };
+    let (mut input, mut filter, mut output) = ([4u8; 9 * 8 * 3], [f16::ONE; 64 * 27], [f16::NAN; 5 * 4 * 64]);
+    let (mut scale, mut offset) = ([0.5f32; 3], [1.0f32; 3]);
+    let (x, w, mut y) = (lend(&mut input), lend(&mut filter), lend(&mut output));
+    let (scale, offset) = (lend(&mut scale), lend(&mut offset));
+    let call = Call::new(&stream, &problem, &x, &w, &mut y).normalize(&scale, &offset);
+    kernel("reference_conv2d_fprop_u8_f16_f32_f16_nhwc").run(call).unwrap();
+    assert_eq!(output[5 * 64], f16::from_f32(27.0 * (4.0 * 0.5 + 1.0)));
 }
 
 proptest! {

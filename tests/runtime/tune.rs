@@ -1,7 +1,10 @@
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
-use tilegen::{Problem, Target, manifest::Backend};
-use tilegen_generator::tuning;
+use tilegen::{
+    Problem, Target,
+    manifest::{Arch, Backend},
+};
+use tilegen_generator::{BadInput, Request, tuning};
 
 use crate::{
     exits, json_lines,
@@ -9,7 +12,7 @@ use crate::{
     tilegen,
 };
 
-fn tune(folder: &Path, fastest: &str) -> std::process::Command {
+pub fn tune(folder: &Path, fastest: &str) -> Command {
     let mut command =
         MOCK.tilegen(folder, &["tune", "--problems", "layers.csv", "--json", "--cutlass-candidates", "99"]);
     command.env("MOCK_FASTEST", fastest);
@@ -17,7 +20,7 @@ fn tune(folder: &Path, fastest: &str) -> std::process::Command {
 }
 
 /// A kernel that takes the stem, but that the cost model would not pick.
-fn underdog() -> &'static str {
+pub fn underdog() -> &'static str {
     MOCK.registry.ranked(&STEM, Target::CurrentGpu).last().unwrap().name()
 }
 
@@ -73,16 +76,36 @@ fn runs_merge_by_gpu_and_problem_even_at_once() {
 }
 
 #[test]
-fn a_killed_run_keeps_what_it_finished() {
-    use std::io::BufRead;
+fn a_problems_name_stays_text() {
+    let name = "a \"b\";$(c) */ </text>&{{ d }} ../核";
     let folder = workplace();
-    fs::write(folder.path().join("layers.csv"), format!("{LAYERS}slow,4,400,400,3,64,3,3,2,1\n")).unwrap();
-    let mut child = tune(folder.path(), "").stdout(std::process::Stdio::piped()).spawn().unwrap();
-    std::io::BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    child.kill().unwrap();
-    child.wait().unwrap();
-    let entries = tuning::read(&folder.path().join("tuning.json")).unwrap();
-    assert_eq!(entries.iter().map(|entry| entry.name.as_str()).collect::<Vec<_>>(), ["stem"]);
+    let cell = format!("\"{}\"", name.replace('"', "\"\""));
+    fs::write(folder.path().join("layers.csv"), LAYERS.replace("stem", &cell)).unwrap();
+    let printed = json_lines(&exits(0, tune(folder.path(), "").args(["--chart", "times.svg"])).0);
+    assert_eq!(printed[0]["name"], name);
+    assert_eq!(tuning::read(&folder.path().join("tuning.json")).unwrap()[0].name, name);
+    let chart = fs::read_to_string(folder.path().join("times.svg")).unwrap();
+    assert!(chart.contains("$(c) */ &lt;/text&gt;&amp;{{ d }} ../核"), "{chart}");
+    exits(0, &mut tilegen(folder.path(), &["--tuning", "tuning.json"]));
+    exits(1, Command::new("grep").args(["-rF", "$(c)"]).arg(folder.path().join("emitted")));
+}
+
+#[test]
+fn any_number_in_a_tuning_file_is_read_or_refused() {
+    let folder = workplace();
+    let file = folder.path().join("tuning.json");
+    exits(0, &mut tune(folder.path(), ""));
+    let good = fs::read_to_string(&file).unwrap();
+    let request = Request { tuning: Some(file.clone()), architectures: vec![Arch::portable(80)], ..Request::default() };
+    let numbers = regex::Regex::new(r"[:\[,](\d+)").unwrap();
+    for number in numbers.captures_iter(&good).map(|found| found.get(1).unwrap()) {
+        for value in ["0", "-1", "1000000", "2147483647", "4294967295", "18446744073709551615"] {
+            fs::write(&file, [&good[..number.start()], value, &good[number.end()..]].concat()).unwrap();
+            if let Err(error) = request.manifest() {
+                assert!(error.is::<BadInput>(), "{error:#}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -52,6 +52,14 @@ fn a_run_that_checks_nothing_fails_and_says_why() {
 }
 
 #[test]
+fn the_wrong_gpu_gets_a_refusal_and_no_launch() {
+    let folder = workplace();
+    let mut command = MOCK.tilegen(folder.path(), &["verify", "--problems", "layers.csv", "--backend", "native", "-v"]);
+    let stdout = exits(1, command.env("MOCK_ARCHITECTURE", "75")).0;
+    assert!(stdout.starts_with("refused ") && stdout.contains("--architectures 75"), "{stdout}");
+}
+
+#[test]
 fn no_gpu_is_a_clear_error() {
     let folder = workplace();
     for command in ["verify", "tune"] {

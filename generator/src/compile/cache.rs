@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::step::Input;
+use super::{Scratch, step::Input};
 use crate::{
     bad_input,
     fingerprint::{digest, digest_of},
@@ -83,7 +83,7 @@ pub struct Cache {
 impl Cache {
     pub fn open(root: &Path) -> Result<Self> {
         let limit = limit()?;
-        let lock = folder::lock_file(root).context("cannot write to the cache; set TILEGEN_CACHE to another folder")?;
+        let lock = folder::lock_file(root).context(folder::UNWRITABLE_CACHE)?;
         lock.lock_shared()?;
         Ok(Self { root: root.to_owned(), limit, lock })
     }
@@ -176,7 +176,7 @@ impl Cache {
             // A killed run's compiler may still be writing there.
             folder::remove(&work).ok();
         }
-        Ok(())
+        Ok(Scratch::sweep(&self.root)?)
     }
 }
 

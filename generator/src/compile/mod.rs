@@ -5,6 +5,7 @@ pub(crate) mod fallback;
 mod jobs;
 pub(crate) mod library;
 mod resources;
+mod scratch;
 mod session;
 mod shard;
 mod step;
@@ -25,6 +26,7 @@ use crate::{
     render::{self, registry::Linkage},
     toolchain::{self, Toolchain},
 };
+pub use scratch::Scratch;
 use session::Session;
 pub use shard::Shard;
 pub(crate) use step::VARIABLES;

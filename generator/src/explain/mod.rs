@@ -10,9 +10,9 @@ use std::{fmt::Write, path::Path};
 
 use anyhow::Result;
 use itertools::Itertools;
-use tilegen_manifest::{Kernel, Manifest};
+use tilegen_manifest::Kernel;
 
-use crate::{Request, bad_input, filter::Filter};
+use crate::{Request, bad_input, filter::Filter, input};
 pub(crate) use rows::unserved_rows;
 use search::Search;
 
@@ -51,8 +51,7 @@ fn in_manifest(path: &Path, name: &str) -> Result<Option<Verdict>> {
     if !path.exists() {
         return Ok(None);
     }
-    let manifest = Manifest::from_json(&fs_err::read_to_string(path)?);
-    let kernels = manifest.map_err(|error| bad_input!("{}: {error}", path.display()))?.kernels;
+    let kernels = input::read_manifest(path)?.kernels;
     Ok(kernels.into_iter().find(|kernel| kernel.name == name).map(|kernel| Verdict {
         kernel,
         selected: false,

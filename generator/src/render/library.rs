@@ -9,10 +9,7 @@ use serde::Serialize;
 use tilegen_manifest::{Backend, Kernel, Manifest};
 
 use super::{copy_headers, cutlass::instance, template};
-use crate::{
-    Listing,
-    output::{Output, digest_of},
-};
+use crate::{Listing, fingerprint::hash, output::Output};
 
 /// Keeps each shared library well below the 2 GiB that a linker can address.
 const UNITS_PER_LIBRARY: usize = 64;
@@ -69,7 +66,7 @@ pub fn write_names(listing: &dyn Listing, path: &Path) -> Result<()> {
         names.extend(kernels.iter().flat_map(|kernel| [&kernel.name, "\n"]));
         Ok(())
     })?;
-    if !path.is_file() || digest_of(path)? != blake3::hash(names.as_bytes()) {
+    if !path.is_file() || hash(path)? != blake3::hash(names.as_bytes()) {
         fs::write(path, names)?;
     }
     Ok(())

@@ -63,7 +63,7 @@ impl Wheels {
             return Ok(packages);
         }
         ensure!(!options.offline, NotFetched { title: self.title, alternative: self.alternative });
-        let _lock = folder::lock(&home).context("cannot write to the cache; set TILEGEN_CACHE to another folder")?;
+        let _lock = folder::lock(&home).context(folder::UNWRITABLE_CACHE)?;
         if !is_intact(&receipt, &packages) {
             self.fetch(&home, &packages)
                 .with_context(|| format!("cannot fetch {}; {}", self.title, self.alternative))?;

@@ -2,9 +2,7 @@
 
 use std::{
     collections::HashSet,
-    fs::Permissions,
     io::Write,
-    os::unix::fs::PermissionsExt,
     path::{self, Path},
 };
 
@@ -14,7 +12,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tilegen_manifest::{Arch, Choice, is_identifier};
 
-use crate::{bad_input, input, problems};
+use crate::{bad_input, folder::absent_is_fine, input, problems};
 
 /// Goes up only when a field changes its meaning or goes away.
 const VERSION: u32 = 1;
@@ -99,9 +97,20 @@ pub fn merge(path: &Path, entry: Entry) -> Result<()> {
     if text.len() as u64 > input::MAX_TEXT_BYTES {
         return Err(bad_input!("{} is full; give --tuning another file", path.display()));
     }
-    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |file| file.permissions());
-    let mut temporary = tempfile::Builder::new().prefix(".tuning").permissions(permissions).tempfile_in(folder)?;
-    temporary.write_all(text.as_bytes()).and_then(|()| temporary.as_file().sync_all())?;
-    temporary.persist(&path)?;
-    Ok(())
+    replace(&path, &text)
+}
+
+/// The draft always has the same name, so that one which a killed run left is gone after the next.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().display();
+    let draft = path.with_file_name(format!(".{name}.tilegen-draft"));
+    absent_is_fine(fs::remove_file(&draft))?;
+    let mut file = fs::File::create_new(&draft)?;
+    let written = (|| {
+        path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&draft, path)
+    })();
+    Ok(written.inspect_err(|_| drop(fs::remove_file(&draft)))?)
 }
