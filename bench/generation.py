@@ -7,10 +7,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+from process import Cost, run_once
 
 ROOT = Path(__file__).resolve().parent.parent
 ORACLE = "nvidia-cutlass==4.2.0.0"
@@ -21,12 +22,6 @@ class Case:
     title: str
     writes: bool
     flags: str
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    mebibytes: float
 
 
 CASES = [
@@ -43,19 +38,6 @@ CASES = [
         "--architectures 90a --instantiation-level max --kernels gemm_f16_f16_f32_void_f16_128x128x64*tnn",
     ),
 ]
-
-
-def run_once(command: list[str], folder: Path) -> Cost:
-    """Runs `command` in `folder`, with its stdout going to the file `stdout` there."""
-    # A direct child would count this script's memory in its own peak.
-    timed = ["time", "--format=%M", "--output=peak", *command]
-    with (folder / "stdout").open("w") as stdout:
-        start = time.perf_counter()
-        result = subprocess.run(timed, cwd=folder, stdout=stdout, stderr=subprocess.PIPE, text=True, check=False)
-        seconds = time.perf_counter() - start
-    if result.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{result.stderr[-2000:]}")
-    return Cost(seconds, int((folder / "peak").read_text()) / 1024)
 
 
 def measure(command: list[str], runs: int, inspect: Callable[[Path], object] = lambda _: None) -> Cost:
