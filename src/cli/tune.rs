@@ -14,7 +14,7 @@ use tilegen::{
     gpu,
     tune::{self, Race},
 };
-use tilegen_generator::{Request, bad_input, problems::NamedProblem, tuning};
+use tilegen_generator::{Request, bad_input, counted, problems::NamedProblem, tuning};
 use tilegen_manifest::{Choice, GpuModel, Kernel};
 
 use super::library::{Library, LibraryArgs};
@@ -149,7 +149,7 @@ impl Tune {
                 ..request.clone()
             };
             let library = self.library.build(winners.manifest()?, &self.library.selection.out)?;
-            eprintln!("{} kernels in {}", library.manifest.kernels.len(), library.path.display());
+            eprintln!("{} in {}", counted(library.manifest.kernels.len(), "kernel"), library.path.display());
         }
         let unsolved = races.len() - logs.len();
         ensure!(unsolved == 0, "{unsolved} problems have no kernel; `tilegen explain --problems` tells why");

@@ -1,7 +1,6 @@
 """Makes a PyTorch model's convolutions with few input channels run on the library's kernels."""
 
 import copy
-import math
 from collections.abc import Callable
 
 import torch
@@ -11,6 +10,7 @@ from .torch_eager import differentiable_convolution, is_transformed
 from .torch_layouts import Geometry, Ints
 from .torch_ops import convolution_op
 from .torch_plans import ELEMENTS, has_kernel, plans_for
+from .torch_thresholds import NO_THRESHOLDS, LeastInputs, least_inputs
 
 _PLAIN = (Tensor, nn.Parameter)
 _is_compiling, _is_autocast = torch.compiler.is_compiling, torch.is_autocast_enabled
@@ -25,8 +25,7 @@ class _Layer:
     _parameters: dict[str, Tensor | None]
     _reversed_padding_repeated_twice: list[int]
     _stock: Callable[..., Tensor]
-    # The least input for which a kernel wins back the time that autograd or the dispatcher spends in Python.
-    _least_input: float
+    least_inputs: LeastInputs
     # The last kind of input that the library had no kernel for.
     _refused: object = None
 
@@ -42,19 +41,16 @@ class _Layer:
         y = None
         if _is_compiling():
             y = self._traced(input, weight, bias)
-        elif (
-            input.is_cuda and (kind := (input.stride(), input.dtype, weight.stride(), _is_autocast())) != self._refused
-        ):
-            trains = torch.is_grad_enabled() and (
-                weight.requires_grad or input.requires_grad or (bias is not None and bias.requires_grad)
-            )
-            # A captured graph spends no time in Python. (torch.jit.trace would warn of `numel`.)
-            if (
-                not trains
-                or input.nbytes >= self._least_input * input.itemsize
-                or torch._C._cuda_isCurrentStreamCapturing()
-            ):
-                y = self._eager(input, weight, bias, trains, kind)
+        elif input.is_cuda:
+            casts = _is_autocast()
+            if (kind := (input.stride(), input.dtype, weight.stride(), casts)) != self._refused:
+                trains = torch.is_grad_enabled() and (
+                    weight.requires_grad or input.requires_grad or (bias is not None and bias.requires_grad)
+                )
+                least = self.least_inputs.training if trains else self.least_inputs.autocast if casts else 0
+                # torch.jit.trace would warn of `numel`. A captured graph spends no time in Python.
+                if input.nbytes >= least * input.itemsize or torch._C._cuda_isCurrentStreamCapturing():
+                    y = self._eager(input, weight, bias, trains, kind)
         return self._stock(input, weight, bias, self.stride, self.padding, self.dilation) if y is None else y
 
     def __prepare_scriptable__(self) -> object:
@@ -76,7 +72,9 @@ class _Layer:
 
     def _traced(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
         geometry = self._geometry()
-        if not (geometry and x.is_cuda and x.dim() == weight.dim() and x.numel() >= self._least_input):
+        trains = torch.is_grad_enabled() and (weight.requires_grad or x.requires_grad)
+        least = self.least_inputs.compiled_training if trains else self.least_inputs.compiled
+        if not (geometry and x.is_cuda and x.dim() == weight.dim() and x.numel() >= least):
             return None
         x, weight = _autocast(x, weight)
         # Branching makes a constant of what may be a symbol.
@@ -122,11 +120,11 @@ class Conv3d(_Layer, nn.Conv3d):
 _REPLACEMENTS: dict[type, type] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d: Conv3d}
 
 
-def replace_convolutions(model: nn.Module, max_channels: int = 8, least_elements: int = 50_000_000) -> list[str]:
+def replace_convolutions(model: nn.Module, max_channels: int = 8, always: bool = False) -> list[str]:
     """Changes, in place, each layer with one group, even zero padding and at most `max_channels` input channels.
 
-    The layers keep their parameters, hooks and state-dict keys. Returns their names. In eager training and under
-    torch.compile, a call whose input and output together have fewer than `least_elements` is left to PyTorch.
+    The layers keep their parameters, hooks and state-dict keys. Returns their names. Unless `always`, a call that is
+    too small to win back the time of autograd, autocast or the dispatcher is left to PyTorch.
     """
     replaced = []
     for name, layer in model.named_modules():
@@ -137,7 +135,6 @@ def replace_convolutions(model: nn.Module, max_channels: int = 8, least_elements
         is_plain = layer.groups == 1 and layer.padding_mode == "zeros" and paddings[::2] == paddings[1::2]
         if is_plain and layer.in_channels <= max_channels:
             layer.__class__ = _REPLACEMENTS[type(layer)]
-            outputs_per_input = layer.out_channels / layer.in_channels / math.prod(layer.stride)
-            vars(layer)["_least_input"] = least_elements / (1 + outputs_per_input)
+            vars(layer)["least_inputs"] = NO_THRESHOLDS if always else least_inputs(layer)
             replaced.append(name)
     return replaced

@@ -58,7 +58,7 @@ fn a_fetch_that_was_killed_or_altered_is_made_again() {
     build.args(["build", "--backend", "cutlass", "--kernels", "fixed_channels", "--cutlass", "pinned", "--cuda"]);
     build.arg(&TOOLCHAIN.cuda.nvcc);
     // Before pip starts, while it works, and when the files are in place but not yet recorded.
-    for sign in ["cache/tools", "cache/tools/*/attempts/*/pip-*", "cache/tools/*/packages"] {
+    for sign in ["cache/tools", "cache/tools/*/attempts/.*/pip-*", "cache/tools/*/packages"] {
         let job = start(&mut build);
         wait_until(|| site.command("sh").args(["-c", &format!("ls -d {sign}")]).output().unwrap().status.success());
         signal(job, "KILL");

@@ -19,7 +19,7 @@ def pair(layer, dtype=torch.half, channels_last=True):
     if channels_last and layer.weight.dim() > 3:
         layer = layer.to(memory_format=torch.channels_last if layer.weight.dim() == 4 else torch.channels_last_3d)
     replaced = copy.deepcopy(layer)
-    assert replace_convolutions(replaced, least_elements=0) == [""]
+    assert replace_convolutions(replaced, always=True) == [""]
     return layer, replaced
 
 
@@ -91,15 +91,19 @@ class Layers(unittest.TestCase):
         for wrong in images(1, 4, 9, 9), images(1, 3, 9, 9, dtype=torch.float):
             self.assertRaises(RuntimeError, replaced, wrong)
 
-    def test_a_small_eager_training_step_is_left_to_pytorch(self):
+    def test_only_a_small_call_that_needs_autograd_autocast_or_the_dispatcher_is_left_to_pytorch(self):
         layer, _ = pair(stem())
         replace_convolutions(layer)
-        x = images(1, 3, 224, 224)
+        x = images(1, 3, 32, 32)
         layer(x)
-        self.assertFalse(self.runs.called)
         with torch.no_grad():
+            torch.autocast(DEVICE, torch.half)(layer)(x)
+            torch.compile(layer, fullgraph=True, backend="eager")(x)
+            self.assertFalse(self.runs.called)
             layer(x)
-        self.assertTrue(self.runs.called)
+        self.assertEqual(self.runs.call_count, 1)
+        layer(images(32, 3, 224, 224))
+        self.assertEqual(self.runs.call_count, 2)
 
     def test_a_refusal_holds_only_for_its_kind_of_input(self):
         _, layer = pair(stem(), torch.double)
