@@ -37,6 +37,16 @@ pub struct Launch {
     pub blocks_per_multiprocessor: u32,
     /// How many times it is launched, with the `pass` of its arguments counting from 0.
     pub passes: u32,
+    /// A smaller block that will do for the launches after the first. It fits beside that one's, and so starts early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub later_block: Option<Block>,
     /// Bytes of workspace for each block of the grid. They need no clearing.
     pub workspace_per_block: u32,
+}
+
+/// Stands in for the fields of the same names in a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Block {
+    pub threads: u32,
+    pub shared_memory: u32,
 }

@@ -14,7 +14,10 @@ use tilegen::{
     case::{Case, is_written},
 };
 use tilegen_generator::Request;
-use tilegen_manifest::{Arch, Design, Features, Kernel, Manifest, native::Launch};
+use tilegen_manifest::{
+    Arch, Design, Features, Kernel, Manifest,
+    native::{Block, Launch},
+};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/host");
 
@@ -115,13 +118,15 @@ impl Compiled {
                 writable: is_written(&case.recipe.problem, slot),
             })
             .collect();
-        let Launch { threads, shared_memory, passes, workspace_per_block, .. } = self.launch;
+        let Launch { threads, shared_memory, passes, later_block, workspace_per_block, .. } = self.launch;
         let bytes = u64::from(workspace_per_block * blocks);
         let mut workspace = vec![u128::MAX; bytes as usize / 16];
         let workspace = workspace.as_mut_ptr().cast();
         regions.push(Region { start: workspace, bytes, writable: true });
         let run_pass = |pass| unsafe {
             let arguments = RawArguments { workspace, workspace_bytes: bytes, pass, ..*arguments };
+            let Block { threads, shared_memory } =
+                later_block.filter(|_| pass > 0).unwrap_or(Block { threads, shared_memory });
             let kernel = *self.library.get(self.symbol.as_str()).unwrap();
             let run_grid = self.library.get::<RunGrid>("run_grid").unwrap();
             let fault =

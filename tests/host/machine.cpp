@@ -143,6 +143,7 @@ bool run_warp(size_t warp) {
 }  // namespace
 
 int thread() { return launch->running->thread; }
+int threads() { return launch->fibers.size() / launch->blocks.size(); }
 int block() { return launch->running->block; }
 int blocks() { return launch->blocks.size(); }
 
@@ -195,9 +196,10 @@ void arrive(int at) {
   if (count_in(signal.barrier, signal.arrivals)) land(signal.copies);
 }
 
+bool has_ended(int at, int parity) { return own_block().signals.at(at).barrier.round % 2 != unsigned(parity); }
+
 void await_signal(int at, int parity) {
-  const Barrier& barrier = own_block().signals.at(at).barrier;
-  while (barrier.round % 2 == unsigned(parity)) await_round(barrier);
+  while (!has_ended(at, parity)) await_round(own_block().signals.at(at).barrier);
 }
 
 void hold_for_copies(int at) {

@@ -59,6 +59,8 @@ fn fitted_forward_kernels_on_hopper() {
          patches, 1, 1, 64, 64, 3, 384, 1, 16, 16, 16,     0,   1,        f16,   f16,        nchw
          volume,  1, 8, 16, 16, 4, 32,  3, 3,  3,  1,      1,   2,        tf32,  tf32,       nhwc
          bytes,   1, 1, 64, 64, 3, 32,  1, 3,  3,  2,      1,   1,        f16,   u8,         nhwc
+         exact,   1, 1, 64, 64, 3, 32,  1, 5,  5,  4,      2,   1,        f32,   f32,        nhwc
+         sparse,  1, 1, 64, 64, 4, 10,  1, 3,  3,  1,      1,   2,        f32,   f32,        nhwc
          planar,  1, 1, 64, 64, 3, 64,  1, 3,  3,  1,      1,   1,        s8,    s8,         nchw",
     );
 }
@@ -92,11 +94,15 @@ fn wgrad_kernels() {
         "90a",
         "resnet,  1, 64, 64, 3, 64, 7,  7,  2,  3, f16,  f32,  nhwc
          yolo,    1, 64, 64, 3, 32, 6,  6,  2,  2, bf16, bf16, nhwc
-         patches, 1, 64, 64, 3, 96, 16, 16, 16, 0, f16,  f16,  nchw",
+         patches, 1, 64, 64, 3, 96, 16, 16, 16, 0, f16,  f16,  nchw
+         wide,    1, 64, 64, 3, 384, 14, 14, 14, 0, f16, f16,  nhwc
+         uneven,  1, 64, 64, 3, 96, 4,  4,  4,  0, f16,  f16,  nhwc
+         large,   1, 64, 64, 9, 64, 7,  7,  2,  3, f16,  f16,  nhwc",
     );
     check(
         "80",
         "narrow,  1, 64, 64, 3, 32, 3,  3,  1,  1, f16,  f16,  nhwc
+         uneven,  1, 64, 64, 3, 96, 4,  4,  4,  0, bf16, f32,  nhwc
          rounded, 1, 64, 64, 4, 64, 5,  5,  2,  2, tf32, tf32, nhwc",
     );
     check_named("90a", "sm90_f16_wgrad_few_channels_k64");

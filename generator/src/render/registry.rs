@@ -20,8 +20,14 @@ use crate::{
     output::Output,
 };
 
-const REFERENCE_LAUNCH: Launch =
-    Launch { threads: 256, shared_memory: 0, blocks_per_multiprocessor: 8, passes: 1, workspace_per_block: 0 };
+const REFERENCE_LAUNCH: Launch = Launch {
+    threads: 256,
+    shared_memory: 0,
+    blocks_per_multiprocessor: 8,
+    passes: 1,
+    later_block: None,
+    workspace_per_block: 0,
+};
 
 /// The table's file, piece by piece, so that it need not be in memory all at once.
 #[derive(Serialize)]

@@ -11,6 +11,7 @@
 namespace machine {
 
 int thread();
+int threads();
 int block();
 int blocks();
 
@@ -30,6 +31,7 @@ void await_copies(size_t pending);
 
 void create_signal(int at, int arrivals);
 void arrive(int signal);
+bool has_ended(int signal, int parity);
 void await_signal(int signal, int parity);
 void hold_for_copies(int signal);
 

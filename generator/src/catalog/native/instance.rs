@@ -9,6 +9,7 @@ use tilegen_manifest::{
 use super::{
     sizing::{Generation, Sizing},
     table::Precision,
+    wgrad,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,11 +85,14 @@ impl Instance {
         let is_wgrad = conv_kind == ConvKind::Wgrad;
         // One team only loads, except in a kernel that streams.
         let rows = 64 * sizing.tiles * (sizing.teams - u32::from(!sizing.streamed));
+        let later_block = wgrad::later_block(generation, precision, sizing).filter(|_| is_wgrad && fixed.is_some());
         let launch = Launch {
             threads: 128 * sizing.teams,
-            shared_memory: generation.shared_memory,
+            // Each block also takes 1 KiB for the driver.
+            shared_memory: generation.shared_memory - later_block.map_or(0, |block| block.shared_memory + 1024),
             blocks_per_multiprocessor: 1,
             passes: if is_wgrad { 2 } else { 1 },
+            later_block,
             workspace_per_block: if is_wgrad { 4 * rows * sizing.columns } else { 0 },
         };
         Kernel {

@@ -10,7 +10,7 @@ pub struct Generation {
     pub shared_memory: u32,
     /// The most teams of four warps, the loading one included. More would leave each too few registers.
     pub teams: u32,
-    widest_tile: u32,
+    pub widest_tile: u32,
 }
 
 const VOLTA: Generation = Generation { version: 70, shared_memory: 64 << 10, teams: 3, widest_tile: 128 };
@@ -83,5 +83,5 @@ pub fn columns_for(k: u32, widest: u32) -> u32 {
 pub fn strip_width(layer: &Problem) -> u32 {
     let [_, height, width] = layer.output_size();
     let strips = width.div_ceil(if height < 4 { 1024 } else { 160 });
-    width.div_ceil(strips).next_multiple_of(16) as u32
+    width.div_ceil(strips).next_multiple_of(if strips == 1 { 4 } else { 16 }) as u32
 }

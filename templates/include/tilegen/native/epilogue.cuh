@@ -52,6 +52,7 @@ class Epilogue {
         channels_(lesser(conv.problem.k - first_channel, kColumns)),
         result_(static_cast<char*>(conv.arguments.result) + first_channel * conv.output.c * kBytes) {
     const uint32_t alignment = uintptr_t(result_) / kBytes | conv.output.h | conv.problem.k;
+    is_odd_ = conv.geometry.planar_output && (uintptr_t(result_) / kBytes | conv.output.h) % 2 != 0;
     vectors_ = !conv.geometry.planar_output && alignment % kVector == 0;
   }
 
@@ -99,7 +100,7 @@ class Epilogue {
 #pragma unroll
       for (int row = 0; row < 2; ++row) {
         first[row] = rows[row].at + channel * channel_bytes;
-        channels[row] = rows[row].exists ? epilogue.channels_ - channel : 0;
+        channels[row] = rows[row].exists ? epilogue.channels_ - channel : -kVector;
       }
     }
 
@@ -132,7 +133,7 @@ class Epilogue {
       });
     }
     activate(values, conv_.problem.activation, conv_.arguments.negative_slope);
-    store(pair, values);
+    store<Product>(pair, values);
   }
 
   // Visits each value of a pair with the first `Count` of its channel's bias and scale.
@@ -153,8 +154,27 @@ class Epilogue {
     }
   }
 
-  TILEGEN_DEVICE void store(const Pair& pair, const float (&values)[2 * kMine]) const {
-    const bool side_by_side = conv_.geometry.planar_output && pair.first[1] == pair.first[0] + kBytes &&
+  // Neighbouring members trade halves, so that each has one pixel of both one's channels. Then a store of single
+  // elements covers 16 pixels of a plane, and not every second one.
+  template <class Product>
+  static TILEGEN_DEVICE void trade(Pair& pair, float (&values)[2 * kMine]) {
+    const int odd = Product::member() % 2;
+#pragma unroll
+    for (int i = 0; i < kMine; ++i) {
+      const float theirs = from_lane_xor(odd ? values[i] : values[kMine + i], Product::kMemberLanes);
+      values[i] = odd ? theirs : values[i];
+      values[kMine + i] = odd ? values[kMine + i] : theirs;
+    }
+    pair.first[0] = odd ? pair.first[1] - kVector * pair.channel_bytes : pair.first[0];
+    pair.first[1] = pair.first[0] + kVector * pair.channel_bytes;
+    pair.channels[0] = odd ? pair.channels[1] + kVector : pair.channels[0];
+    pair.channels[1] = pair.channels[0] - kVector;
+  }
+
+  template <class Product>
+  TILEGEN_DEVICE void store(Pair pair, float (&values)[2 * kMine]) const {
+    if (is_odd_) trade<Product>(pair, values);
+    const bool side_by_side = conv_.geometry.planar_output && !is_odd_ && pair.first[1] == pair.first[0] + kBytes &&
                               pair.channels[1] > 0 &&
                               (uintptr_t(pair.first[0]) | pair.channel_bytes) % (2 * kBytes) == 0;
     if (vectors_) {
@@ -175,7 +195,7 @@ class Epilogue {
   Shared factors_;
   int first_channel_, channels_;
   char* result_;
-  bool vectors_;
+  bool vectors_, is_odd_;
 };
 
 }  // namespace tilegen::native

@@ -17,10 +17,11 @@ struct ResidentPlan {
   static constexpr int kBytes = bytes_of(kOperand);
   static constexpr Unit kUnit = unit_for(kOperand, Spec::kColumns);
   static constexpr int kTabledBatch = kUnit == Unit::kMultiplyAdd ? 1 : 2;
+  static constexpr bool kIsPlain = kOperand == TILEGEN_F32;
   static constexpr int kStages = 3;
 
   Window window;
-  bool tabled = true;
+  bool unrolls = false;
   int steps = 0;
   Shared factors = 0, table = 0, heads = 0, patches = 0;
   int patch_bytes = 0;
@@ -29,21 +30,38 @@ struct ResidentPlan {
   TILEGEN_CONSTEXPR ResidentPlan(const Geometry& geometry, int width) : window{geometry, kBytes} {
     if (!window.is_modest()) return;
     // Unrolling more than 32 steps, or any multiply-adds, would only lengthen the build.
-    if constexpr (Spec::kFixed && kUnit != Unit::kMultiplyAdd) tabled = window.with_best_unit().steps() > 32;
-    if (!tabled) window = window.with_best_unit();
+    if constexpr (Spec::kFixed && kUnit != Unit::kMultiplyAdd) unrolls = window.with_best_unit().steps() <= 32;
+    if (unrolls) window = window.with_best_unit();
+    // Wide loads pay only where a thread has few multiply-adds for each.
+    if constexpr (Spec::kFixed && kIsPlain && Spec::kColumns <= 32)
+      window.unit = window.allows_unit(4) ? 4 : window.allows_unit(2) ? 2 : 1;
+    const bool tabled = !unrolls && !kIsPlain;
     steps = round_up(window.steps(), tabled ? kTabledBatch : 1);
-    factors = ceil_div(steps, kPanelSteps) * Spec::kColumns * kPanelBytes;
+    factors = ceil_div(steps, kPanelSteps) * (Spec::kColumns + (kIsPlain ? 4 : 0)) * kPanelBytes;
     table = factors + Epilogue<Spec>::kSharedBytes;
     heads = table + (tabled ? steps * kStepBytes / kBytes * 2 : 0);
     patches = round_up(heads + kStages * kStageHeadBytes, 128);
-    // The gathers' offsets have 16 bits.
-    patch_bytes = lesser((Spec::kSharedBytes - patches) / kStages, 65536) & -128;
-    for (window.width = width; (rows = window.rows_in(patch_bytes)) < window.wanted_rows() && window.narrow();) {
-    }
+    patch_bytes = (Spec::kSharedBytes - patches) / kStages & -128;
+    window.widen_to(width);
+    do {
+      // The gathers' offsets have 16 bits.
+      rows = window.patch_bytes(1) > 0xffff ? 0 : window.rows_in(patch_bytes);
+    } while (rows < window.wanted_rows() && window.narrow());
   }
 
   static TILEGEN_CONSTEXPR ResidentPlan fixed() { return {Spec::geometry(), Spec::kStripWidth}; }
+
+  static TILEGEN_CONSTEXPR int unit() {
+    if constexpr (Spec::kFixed) return fixed().window.unit;
+    return 1;
+  }
 };
+
+template <class Spec>
+TILEGEN_DEVICE void prefetch_operands(const Convolution<Spec>& conv) {
+  prefetch_start<2048>(conv.arguments.b, conv.problem.k * conv.geometry.taps() * bytes_of(Spec::kFilter));
+  prefetch_start<20480>(conv.arguments.a, conv.input.extent(conv.problem.n) * bytes_of(Spec::kInput));
+}
 
 template <class Spec, template <class, class> class Gather>
 class ResidentFprop {
@@ -55,73 +73,80 @@ class ResidentFprop {
   using Sums = Product<Plan::kOperand, Spec::kColumns, kTiles>;
 
  public:
-  TILEGEN_DEVICE ResidentFprop(const Convolution<Spec>& conv, const Plan& plan)
-      : conv_(conv), plan_(plan), gather_(plan), loader_(conv, plan.window, conv.arguments.a) {}
-
-  TILEGEN_DEVICE void run() const {
-    Ring ring(plan_.heads, plan_.patches, plan_.patch_bytes, Plan::kStages, kWorkers);
-    const Jobs jobs(ceil_div(conv_.problem.k, Spec::kColumns));
-    const auto epilogue_of = [&](int part) { return Epilogue<Spec>(conv_, plan_.factors, part * Spec::kColumns); };
+  // Each role starts from the problem alone, so that it keeps no registers for the other.
+  static TILEGEN_DEVICE void run(const tilegen_problem& problem, const tilegen_arguments& arguments, const Plan& plan) {
+    Ring ring(plan.heads, plan.patches, plan.patch_bytes, Plan::kStages, kWorkers);
     if (warp_index() >= kWorkers) {
-      jobs.each([&](int part, int share) { load(ring, epilogue_of(part), share, jobs.shares()); });
+      ResidentFprop({problem, arguments}, plan).load_jobs(ring);
     } else {
-      gather_.stage(32 * kWorkers);
-      jobs.each([&](int part, int) {
-        const auto epilogue = epilogue_of(part);
-        stage_filter(part * Spec::kColumns);
-        await_previous_kernel();
-        epilogue.stage_factors();
-        publish_to_engines();
-        sync_warps<kWorkers>();
-        work(ring, epilogue);
-        sync_warps<kWorkers>();
-      });
+      ResidentFprop({problem, arguments}, plan).work_jobs(ring);
     }
   }
 
  private:
+  TILEGEN_DEVICE ResidentFprop(const Convolution<Spec>& conv, const Plan& plan)
+      : conv_(conv),
+        plan_(plan),
+        gather_(plan),
+        loader_(conv, plan.window, conv.arguments.a),
+        jobs_(ceil_div(conv.problem.k, Spec::kColumns)) {}
+
+  TILEGEN_DEVICE Epilogue<Spec> epilogue_of(int part) const { return {conv_, plan_.factors, part * Spec::kColumns}; }
+
+  TILEGEN_DEVICE void load_jobs(Ring& ring) const {
+    jobs_.each([&](int part, int share) { load(ring, epilogue_of(part), share, jobs_.shares()); });
+  }
+
+  TILEGEN_DEVICE void work_jobs(Ring& ring) const {
+    if (warp_index() == kWorkers - 1) prefetch_operands(conv_);
+    gather_.stage(32 * kWorkers);
+    jobs_.each([&](int part, int) {
+      const auto epilogue = epilogue_of(part);
+      stage_filter(part * Spec::kColumns);
+      await_previous_kernel();
+      epilogue.stage_factors();
+      publish_to_engines();
+      sync_warps<kWorkers>();
+      work(ring, epilogue);
+      sync_warps<kWorkers>();
+    });
+  }
+
   // A tile as the workers see it.
   struct alignas(16) Note {
     char* corner;
     int pixels, width;
     Divisor by_width;
-    int turns, is_last, unused;
+    int turns, is_last, lines;
   };
 
   TILEGEN_DEVICE void load(Ring& ring, const Epilogue<Spec>& epilogue, int block, int blocks) const {
     TileWalk tiles(conv_.problem.n, conv_.output.size, plan_.window, plan_.rows, block, blocks);
     int turns_so_far = 0;
-    const auto request = [&](const Stage& stage, const Tile& tile) {
+    ring.load(tiles, [&](const Stage& stage, const Tile& tile) {
+      publish_to_engines();
       if (tile.height) loader_.request(stage.buffer, tile, stage.landed());
       // A team multiplies together. So its four turns must not reach over more than two tiles, or it would wait
-      // for a buffer that it holds, and the last must be whole.
+      // for a buffer that it holds, and they must be whole before the end, or before the warps settle a tile together.
       int turns = tile.height ? greater(ceil_div(tile.pixels(), kTurnPixels), 4) : 0;
-      if (tiles.done()) turns += -(turns_so_far + turns) & 3;
+      if (tiles.done() || loader_.settles()) turns += -(turns_so_far + turns) & 3;
       turns_so_far = (turns_so_far + turns) & 3;
       if (thread_index() % kTeamThreads == 0) {
-        stage.write(Note{epilogue.pixel_at(tile.n, tile.z, tile.y, tile.x), tile.pixels(), tile.width,
-                         Divisor(tile.width), turns, tiles.done()});
+        stage.write(Note{epilogue.pixel_at(tile.n, tile.z, tile.y, tile.x), tile.pixels(), tile.width, tile.by_width,
+                         turns, tiles.done(), loader_.lines(tile)});
       }
-    };
-    ring.load(tiles, request, loader_.settles(), [&](const Stage& stage, const Tile& tile) {
-      if (tile.height) loader_.settle(stage.buffer, tile);
     });
   }
 
   TILEGEN_DEVICE void work(Ring& ring, const Epilogue<Spec>& epilogue) const {
     int turn = warp_index();
-#pragma unroll 1
-    for (bool is_last = false; !is_last;) {
-      const Stage stage = ring.next();
-      stage.acquire(loader_.settles());
-      const Note note = stage.read<Note>();
+    const auto settle = [&](Shared patch, const Note& note) { loader_.template settle<kWorkers>(patch, note.lines); };
+    ring.work<Note>(loader_.settles(), settle, [&](Shared patch, const Note& note) {
       const int turns = uniform(note.turns);
 #pragma unroll 1
-      for (; turn < turns; turn += kWorkers) convolve(epilogue, note, loader_.origin(stage.buffer), turn * kTurnPixels);
+      for (; turn < turns; turn += kWorkers) convolve(epilogue, note, loader_.origin(patch), turn * kTurnPixels);
       turn -= turns;
-      is_last = uniform(note.is_last);
-      stage.release();
-    }
+    });
   }
 
   TILEGEN_DEVICE void convolve(const Epilogue<Spec>& epilogue, const Note& note, Shared origin, int first) const {
@@ -156,8 +181,9 @@ class ResidentFprop {
       uint32_t words[kAtOnce] = {};
 #pragma unroll
       for (int i = 0; i < kPerWord; ++i) {
-        const Slot slot =
-            window.slot(window.slot_index(panel * kPanelSteps + lane / 8, lane % 4, (lane & 4) + i * kBytes));
+        const Slot slot = window.slot(
+            Plan::kIsPlain ? 32 * panel + lane
+                           : window.slot_index(panel * kPanelSteps + lane / 8, lane % 4, (lane & 4) + i * kBytes));
         const int64_t index =
             int64_t(channel) * taps + int(conv_.geometry.index_of(slot.tap, is_planar(conv_.problem.filter)));
         const char* first = static_cast<const char*>(conv_.arguments.b) + index * kBytes;
@@ -172,7 +198,11 @@ class ResidentFprop {
 #pragma unroll
       for (int j = 0; j < kAtOnce; ++j) {
         const uint32_t word = Spec::kFilter == TILEGEN_TF32 ? round_to_tf32(words[j]) : words[j];
-        store_shared<4>((panel * Spec::kColumns + first_column) * kPanelBytes + in_panel(j, 4 * lane), {word});
+        if constexpr (Plan::kIsPlain) {
+          store_shared<4>(gather_.place_of(32 * panel + lane, first_column + j), {word});
+        } else {
+          store_shared<4>((panel * Spec::kColumns + first_column) * kPanelBytes + in_panel(j, 4 * lane), {word});
+        }
       }
     }
   }
@@ -181,6 +211,7 @@ class ResidentFprop {
   const Plan& plan_;
   const Gather<Plan, Sums> gather_;
   const PatchLoader<Spec> loader_;
+  const Jobs jobs_;
 };
 
 }  // namespace tilegen::native

@@ -1,14 +1,16 @@
-// Two ways to multiply the windows of a thread's pixels by the filter, straight from a patch.
+// Three ways to multiply the windows of a thread's pixels by the filter, straight from a patch.
 #pragma once
+
+#include <type_traits>
 
 #include "tilegen/native/window.cuh"
 
 namespace tilegen::native {
 
-// A member's 8 bytes of one step, from units of `Bytes`. `place(pixel, i)` is where unit i lies.
-template <int Bytes, class Place>
-TILEGEN_DEVICE Bits<8> gather_units(Shared pixel, Place place) {
-  const auto unit = [&](int i) { return load_shared<Bytes>(place(pixel, i)); };
+// A member's 8 bytes of one step, from units of `Bytes`. `load(pixel, i)` gives unit i.
+template <int Bytes, class Load>
+TILEGEN_DEVICE Bits<8> gather_units(Shared pixel, Load load) {
+  const auto unit = [&](int i) { return load(pixel, i); };
   if constexpr (Bytes == 8) {
     return unit(0);
   } else {
@@ -25,12 +27,12 @@ TILEGEN_DEVICE Bits<8> gather_units(Shared pixel, Place place) {
   }
 }
 
-template <class Product, int Bytes, class Place>
-TILEGEN_DEVICE auto gather_fragment(const Shared (&pixels)[Product::kRows], Place place, Bits<8> mask) {
+template <class Product, int Bytes, class Load>
+TILEGEN_DEVICE auto gather_fragment(const Shared (&pixels)[Product::kRows], Load load, Bits<8> mask) {
   typename Product::Fragment fragment;
 #pragma unroll
   for (int row = 0; row < Product::kRows; ++row) {
-    const Bits<8> bits = gather_units<Bytes>(pixels[row], place);
+    const Bits<8> bits = gather_units<Bytes>(pixels[row], load);
     fragment.row[row] = {bits.word[0] & mask.word[0], bits.word[1] & mask.word[1]};
   }
   return fragment;
@@ -83,18 +85,80 @@ class UnrolledGather {
       constexpr int kFirst = batch.value * kBatch;
       const auto fragment = [&](auto step, int member) {
         constexpr Step kStep = describe(kFirst + step.value);
-        const auto place = [&](Shared pixel, int i) {
-          return pixel + kStep.base[i] + look_up(kStep.offset[i], member);
+        const auto load = [&](Shared pixel, int i) {
+          return load_shared<kUnitBytes>(pixel + kStep.base[i] + look_up(kStep.offset[i], member));
         };
         const auto mask = [&](uint64_t table) {
           return table == kUnmasked ? ~0u : permute_bytes(~0u, 0, look_up(table, member));
         };
-        return gather_fragment<Product, kUnitBytes>(pixels, place, {mask(kStep.mask[0]), mask(kStep.mask[1])});
+        return gather_fragment<Product, kUnitBytes>(pixels, load, {mask(kStep.mask[0]), mask(kStep.mask[1])});
       };
       product.template start<lesser(kBatch, kSteps - kFirst)>(fragment, filter, kFirst);
       product.finish();
     });
   }
+};
+
+// For exact f32: tap by tap, with neither masks nor unused slots to multiply. The filter has a row for each tap, in
+// which a thread finds its columns side by side.
+template <class Plan, class Product>
+class PlainGather {
+  static constexpr int kVector = lesser(Product::kColumns, 4), kRowBytes = 16 * Product::kColumns + 16;
+  static constexpr int kUnit = Plan::unit(),
+                       kUnrolling = greater(450 / (kUnit * Product::kRows * Product::kColumns), 1);
+
+ public:
+  TILEGEN_DEVICE explicit PlainGather(const Plan& plan) : window_(plan.window) {}
+  TILEGEN_DEVICE void stage(int) const {}
+
+  static TILEGEN_DEVICE Shared place_of(int slot, int column) {
+    const int mine = column / 8 * 2 + column % 2;
+    return slot * kRowBytes + ((mine / kVector * 4 + column / 2 % 4) * kVector + mine % kVector) * 4;
+  }
+
+  TILEGEN_DEVICE void multiply(Product& product, const Shared (&pixels)[Product::kRows], Shared filter) const {
+    const Geometry& g = window_.geometry;
+    // Dilation cuts a run into pixels.
+    const int pieces = g.dilation.w == 1 ? 1 : g.filter.w, slots = window_.run_slots() / pieces;
+    const int lead = window_.lead(), tail = window_.run_slots() - window_.run() - lead;
+    filter += 4 * kVector * Product::member();
+#pragma unroll 1
+    for (int r = 0; r < g.filter.h; ++r) {
+#pragma unroll 1
+      for (int i = 0; i < window_.planes() * pieces; ++i, filter += slots * kRowBytes) {
+        const int line = r * g.dilation.h * window_.planes() + i / pieces;
+        const int first = line * window_.pitch() + i % pieces * g.dilation.w * slots * 4;
+        const auto add = [&](int slot, int begin, int end) {
+          add_unit(product, pixels, first + 4 * slot, filter + slot * kRowBytes, begin, end);
+        };
+        if (lead) add(0, lead, lesser(slots - tail, kUnit));
+        // A longer loop would not stay in the instruction cache.
+#pragma unroll(kUnrolling)
+        for (int slot = lead ? kUnit : 0; slot + kUnit <= slots - tail; slot += kUnit) add(slot, 0, kUnit);
+        if (tail && (!lead || slots > kUnit)) add(slots - kUnit, 0, kUnit - tail);
+      }
+    }
+  }
+
+ private:
+  // Multiplies a unit's slots in [begin, end).
+  static TILEGEN_DEVICE void add_unit(Product& product, const Shared (&pixels)[Product::kRows], int offset,
+                                      Shared weights, int begin, int end) {
+    Bits<4 * kUnit> a[Product::kRows];
+#pragma unroll
+    for (int row = 0; row < Product::kRows; ++row) a[row] = load_shared<4 * kUnit>(pixels[row] + offset);
+#pragma unroll
+    for (int i = 0; i < kUnit * Product::kColumns; i += kVector) {
+      const int slot = i / Product::kColumns, first = i % Product::kColumns;
+      if (slot < begin || slot >= end) continue;
+      const auto b = load_shared<4 * kVector>(weights + slot * kRowBytes + 16 * first);
+#pragma unroll
+      for (int j = 0; j < kVector * Product::kRows; ++j)
+        product.add(j / kVector, first + j % kVector, a[j / kVector].word[slot], b.word[j % kVector]);
+    }
+  }
+
+  const Window& window_;
 };
 
 // For any window: element by element, through a table of 16-bit offsets in shared memory.
@@ -119,11 +183,10 @@ class TabledGather {
     const auto add_batch = [&](int first, bool is_last) {
       const auto fragment = [&](int step, int member) {
         const auto packed = load_shared<2 * kUnits>(plan_.table + ((first + step) * 4 + member) * 2 * kUnits);
-        const auto place = [&](Shared pixel, int i) { return add_half(pixel, packed.word[i / 2], i % 2); };
+        const auto load = [&](Shared pixel, int i) { return load_indexed<kBytes>(pixel, packed.word[i / 2], i % 2); };
         // Unit i is slot 4 * i + member of its step, and only the window's end has unused slots.
         const int used = is_last ? (plan_.window.slots() - (first + step) * 4 * kUnits - member + 3) >> 2 : kUnits;
-        return gather_fragment<Product, kBytes>(pixels, place,
-                                                {low_bytes(used * kBytes), low_bytes(used * kBytes - 4)});
+        return gather_fragment<Product, kBytes>(pixels, load, {low_bytes(used * kBytes), low_bytes(used * kBytes - 4)});
       };
       product.template start<kBatch>(fragment, filter, first);
       product.finish();
@@ -138,5 +201,8 @@ class TabledGather {
 
   const Plan& plan_;
 };
+
+template <class Plan, class Product>
+using LoopedGather = std::conditional_t<Plan::kIsPlain, PlainGather<Plan, Product>, TabledGather<Plan, Product>>;
 
 }  // namespace tilegen::native

@@ -37,10 +37,26 @@ class Divisor {
  public:
   Divisor() = default;
   TILEGEN_DEVICE explicit Divisor(int by) : inverse_(0x7fffffffu / by + 1) {}
-  TILEGEN_DEVICE int quotient(int x) const { return uint64_t(uint32_t(2 * x)) * inverse_ >> 32; }
+  TILEGEN_DEVICE int quotient(int x) const { return high_product(2 * x, inverse_); }
 
  private:
   uint32_t inverse_;
+};
+
+// The same for any dividend, at the cost of a correction.
+class Radix {
+ public:
+  TILEGEN_DEVICE explicit Radix(int by) : by_(by), inverse_(~0u / by) {}
+  TILEGEN_DEVICE operator int() const { return by_; }
+
+  friend TILEGEN_DEVICE int split_off(uint32_t& x, Radix radix) {
+    const uint32_t quotient = high_product(x, radix.inverse_), rest = x - quotient * radix.by_;
+    x = quotient + (rest >= radix.by_);
+    return rest >= radix.by_ ? rest - radix.by_ : rest;
+  }
+
+ private:
+  uint32_t by_, inverse_;
 };
 
 // An int that a generic lambda can use as a constant.

@@ -1,7 +1,7 @@
-// Brings the input under a tile into shared memory, with zeros for the padding. One team does this.
+// Brings the input under a tile into shared memory, with zeros for the padding.
 //
-// Lines are copied in aligned 16-byte chunks, however the rows lie. Those that did not start on a chunk, or that hold
-// bytes to convert, are then settled: put right in place.
+// The loading team copies lines in aligned 16-byte chunks, however the rows lie. If they do not start on a chunk, or
+// hold bytes to convert, the working warps then settle them: put them right in place.
 #pragma once
 
 #include "tilegen/native/ring.cuh"
@@ -10,32 +10,13 @@
 
 namespace tilegen::native {
 
-// `Bytes` from `from + offset`, where only `offset` need be a multiple of `Bytes`. Reads the aligned ones around them.
-template <int Bytes>
-TILEGEN_DEVICE Bits<Bytes> load_unaligned(Shared from, int offset, bool wanted) {
-  constexpr int kWords = Bytes / 4;
-  const Shared aligned = (from & -Bytes) + offset;
-  Bits<Bytes> halves[2] = {};
-  if (wanted) halves[0] = load_shared<Bytes>(aligned), halves[1] = load_shared<Bytes>(aligned + Bytes);
-  uint32_t words[2 * kWords];
-#pragma unroll
-  for (int i = 0; i < 2 * kWords; ++i) words[i] = halves[i / kWords].word[i % kWords];
-#pragma unroll
-  for (int by = kWords / 2; by > 0; by /= 2) {
-#pragma unroll
-    for (int i = 0; i < kWords + by; ++i) words[i] = from & 4 * by ? words[i + by] : words[i];
-  }
-  Bits<Bytes> bits;
-#pragma unroll
-  for (int i = 0; i < kWords; ++i) bits.word[i] = funnel_shift(words[i], words[i + 1], from * 8);
-  return bits;
-}
-
 template <class Spec>
 class PatchLoader {
   using Conv = Convolution<Spec>;
   static constexpr int kSourceBytes = bytes_of(Spec::kInput);
-  static constexpr int kBytes = bytes_of(Conv::kOperand);
+  static constexpr int kBytes = bytes_of(Conv::kOperand), kPerWord = 4 / kBytes;
+  // Before each line: where it landed, and its Span's `begin`, `end` and `count`.
+  static constexpr int kHeadBytes = 16;
 
  public:
   TILEGEN_DEVICE PatchLoader(const Conv& conv, const Window& window, const void* input)
@@ -49,44 +30,56 @@ class PatchLoader {
   }
 
   // The place of a tile's first pixel.
-  TILEGEN_DEVICE Shared origin(Shared patch) const { return patch + margin_ * kBytes; }
+  TILEGEN_DEVICE Shared origin(Shared patch) const { return place_of(patch, 0) + margin_ * kBytes; }
 
   TILEGEN_DEVICE bool settles() const { return settles_; }
+
+  TILEGEN_DEVICE int lines(const Tile& tile) const {
+    return tile.height ? window_.input_rows(tile.height) * window_.planes() : 0;
+  }
 
   // A thread takes a line.
   TILEGEN_DEVICE void request(Shared patch, const Tile& tile, Shared landed) const {
     const Span span = span_of(tile);
 #pragma unroll 1
-    for (int first = warp_index() % 4; first < span.lines; first += kTeamThreads) {
-      const int index = first + 4 * lane_index();
-      const Line line = line_at(patch, span, index);
-      const char* begin = greater(chunk_at(line.source + span.begin * kSourceBytes), chunk_at(input_ + 15));
-      const char* end = lesser(chunk_at(line.source + span.end * kSourceBytes + 15), chunk_at(input_end()));
-      const int bytes = index < span.lines && line.inside ? greater(int(end - begin), 0) : 0;
+    for (int first = warp_index() % 4; first < lines(tile); first += kTeamThreads) {
+      const auto line_in = [&](int lane) { return line_at(patch, span, first + 4 * lane); };
+      const Line line = line_in(lane_index());
+      const bool exists = first + 4 * lane_index() < lines(tile), inside = exists && line.inside;
       await_previous_kernel();
-      copy_lines(line.place + span.landing + int(begin - chunk_at(line.source)), begin, bytes, landed);
-      if (index < span.lines && !(line.inside && settles_)) {
-        clear_chunks(line.place, 0, line.inside ? span.begin : span.count);
-        if (line.inside && span.end < span.count) clear_chunks(line.place, span.end, span.count);
+      if (settles_) {
+        request_around(line, inside, landed, line_in);
+        const Bits<16> head = {uint32_t(line.landed), uint32_t(span.begin), uint32_t(span.end), uint32_t(span.count)};
+        if (exists) store_shared(line.place - kHeadBytes, inside ? head : Bits<16>{0, 0, 0, 0});
+      } else {
+        const int bytes = round_up((span.end - span.begin) * kBytes, 16);
+        copy_lines(line.place + span.begin * kBytes, line.begin, inside ? bytes : 0, landed);
+        if (inside) clear_chunks(line.place, 0, span.begin, 1), clear_chunks(line.place, span.end, span.count, 1);
       }
+      each_lane_that(exists && !inside, [&](int lane) {
+        clear_chunks(place_of(patch, first + 4 * lane), lane_index() * 16 / kBytes, span.count, 32);
+      });
     }
   }
 
-  // Eight threads take a line.
-  TILEGEN_DEVICE void settle(Shared patch, const Tile& tile) const {
-    const Span span = span_of(tile);
+  // A warp takes a line.
+  template <int Warps>
+  TILEGEN_DEVICE void settle(Shared patch, int lines) const {
+    Conversions conversions;
 #pragma unroll 1
-    for (int first = warp_index() % 4 * 4; first < span.lines; first += kTeamThreads / 8) {
-      const int index = first + lane_index() / 8;
-      const Line line = line_at(patch, span, index);
-      const bool wanted = index < span.lines && line.inside;
-      const Shared landed = line.place + span.landing + int(line.source - chunk_at(line.source));
-      fetch_ends(landed, line, span, wanted);
-      shift(line, landed, span.end, wanted);
+    for (int index = warp_index(); index < lines; index += Warps) {
+      const Shared place = place_of(patch, index);
+      const Bits<16> head = load_shared<16>(place - kHeadBytes);
+      const int landed = head.word[0], begin = head.word[1], end = uniform(head.word[2]), count = head.word[3];
+      if constexpr (Conv::kConverts) {
+        convert(place, landed, end, index, conversions);
+      } else if (landed != place) {
+        shift(place, landed, end);
+      }
       sync_warp();
 #pragma unroll 1
-      for (int i = lane_index() % 8; wanted && i < span.begin + span.count - span.end; i += 8) {
-        store_shared<kBytes>(line.place + (i < span.begin ? i : i - span.begin + span.end) * kBytes, {});
+      for (int i = lane_index(); i < begin + count - end; i += 32) {
+        store_shared<kBytes>(place + (i < begin ? i : i - begin + end) * kBytes, {});
       }
     }
   }
@@ -95,60 +88,76 @@ class PatchLoader {
   // What a tile's lines share: each has `count` elements, of which those in [begin, end) are in the image.
   struct Span {
     const char* corner;  // where the lines' first element would be in the image's first row
-    int front, top, lines;
+    int front, top;
     int count, begin, end;
-    int landing;  // bytes into a line where its copy goes: far enough that widening never overtakes it
   };
 
   struct Line {
-    Shared place;
-    const char* source;
-    int channel;
+    Shared place, landed;
+    const char *source, *begin, *end;
     bool inside;
   };
 
-  // Moves a line's elements from where they landed to their place, a chunk a thread at a time.
-  TILEGEN_DEVICE void shift(const Line& line, Shared from, int elements, bool wanted) const {
-    constexpr int kPerChunk = 16 / kBytes, kTaken = kPerChunk * kSourceBytes;
-    constexpr int kBatch = Conv::kConverts ? 1 : 3;
-    // If a pass holds whole pixels, each thread meets the same channels in every pass.
-    const uint32_t pixel = conv_.geometry.pixel_elements(), mine = lane_index() % 8;
-    const uint32_t threads = Conv::kConverts && pixel % 3 == 0 ? 6 : 8, pass = threads * kPerChunk;
-    typename Conv::Conversion convert[kPerChunk];
+  // Those of the elements in a lane's word, which often stay the same from line to line.
+  struct Conversions {
+    typename Conv::Conversion of[kPerWord];
+    bool are_known = false;
+  };
+
+  // Rewrites a line's first `bytes` with so many lanes. `word_at(byte)` may read anything from that byte on.
+  template <class WordAt>
+  static TILEGEN_DEVICE void rewrite(Shared place, int bytes, int lanes, WordAt word_at) {
+    constexpr int kBatch = 4;
+    const int my_bytes = lane_index() < lanes ? bytes : 0;
 #pragma unroll 1
-    for (int first = 0; first < elements; first += kBatch * pass) {
-      const int element = first + mine * kPerChunk;
-      const int end = wanted && mine < threads ? elements : 0;
-      Bits<kTaken> taken[kBatch];
+    for (int first = 0; first < bytes; first += kBatch * 4 * lanes) {
+      const auto at = [&](int i) { return first + 4 * (i * lanes + lane_index()); };
+      uint32_t words[kBatch];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const int at = element + i * pass;
-        taken[i] = load_unaligned<kTaken>(from, at * kSourceBytes, at < end);
-      }
+      for (int i = 0; i < kBatch; ++i) words[i] = word_at(at(i), at(i) < my_bytes);
       sync_warp();
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        Bits<16> chunk;
-        if constexpr (Conv::kConverts) {
-          float values[kPerChunk];
-          if (first == 0 || pass % pixel != 0) {
-#pragma unroll
-            for (int e = 0; e < kPerChunk; ++e)
-              convert[e] = conv_.conversion(line.channel + (element + e + 16 * pixel - lead()) % pixel);
-          }
-#pragma unroll
-          for (int e = 0; e < kPerChunk; ++e) values[e] = convert[e](unpack<Spec::kInput>(taken[i].word[e / 4], e % 4));
-          chunk = pack_all<Conv::kOperand, kPerChunk>(values);
-        } else {
-          chunk = taken[i];
-        }
-        const int at = element + i * pass;
-        if (at < end) store_shared(line.place + at * kBytes, chunk);
+        if (at(i) < my_bytes) store_shared<4>(place + at(i), {words[i]});
       }
     }
   }
 
+  static TILEGEN_DEVICE void shift(Shared place, Shared from, int elements) {
+    rewrite(place, elements * kBytes, 32, [&](int at, bool wanted) {
+      const auto word = [&](int byte) { return wanted ? load_shared<4>((from & -4) + at + byte).word[0] : 0; };
+      return kBytes == 4 ? word(0) : funnel_shift(word(0), word(4), from * 8);
+    });
+  }
+
+  TILEGEN_DEVICE void convert(Shared place, Shared from, int elements, uint32_t line, Conversions& conversions) const {
+    const Geometry& g = conv_.geometry;
+    // If the lanes hold whole pixels, each meets the same channels all along the line.
+    const uint32_t pixel = g.pixel_elements(), lanes = pixel > 32 ? 32 : 32 - 32 % pixel;
+    const int plane = g.planar_input ? line / g.filter.d % g.channels : 0;
+    conversions.are_known &= !g.planar_input;
+    rewrite(place, elements * kBytes, lanes, [&](uint32_t at, bool wanted) {
+      if (!conversions.are_known) {
+#pragma unroll
+        for (int i = 0; i < kPerWord; ++i)
+          conversions.of[i] = conv_.conversion(plane + (at / kBytes + i + 16 * pixel - lead()) % pixel);
+      }
+      conversions.are_known = pixel <= 32;
+      float values[kPerWord];
+#pragma unroll
+      for (int i = 0; i < kPerWord; ++i) {
+        values[i] = conversions.of[i](unpack_byte(wanted ? load_shared<1>(from + at / kBytes + i).word[0] : 0));
+      }
+      return pack_all<Conv::kOperand, kPerWord>(values).word[0];
+    });
+  }
+
+  // Four times as quick as a conversion.
+  static TILEGEN_DEVICE float unpack_byte(uint32_t byte) { return as_float(byte | 0x4b000000) - 8388608.0f; }
+
   TILEGEN_DEVICE int lead() const { return margin_ + window_.lead(); }
+
+  TILEGEN_DEVICE Shared place_of(Shared patch, int line) const { return patch + kHeadBytes + line * window_.pitch(); }
 
   TILEGEN_DEVICE const char* input_end() const { return input_ + conv_.input.extent(conv_.problem.n) * kSourceBytes; }
 
@@ -158,17 +167,17 @@ class PatchLoader {
 
   TILEGEN_DEVICE Span span_of(const Tile& tile) const {
     const Geometry& g = conv_.geometry;
-    const int64_t first = int64_t(tile.x * g.stride.w - conv_.pad.w) * g.pixel_elements() - lead();
-    const int count = lead() + window_.line_elements(tile.width);
-    const auto in_line = [&](int64_t element) { return int(clamp<int64_t>(element - first, 0, count)); };
-    return {input_ + (tile.n * conv_.input.n + first) * kSourceBytes,
+    const int x = tile.x * g.stride.w - conv_.pad.w, count = lead() + window_.line_elements(tile.width);
+    // The line's elements before the one so many pixels on. The inner clamp keeps the product within 32 bits.
+    const auto before = [&](int pixels) {
+      return clamp(clamp(pixels, -16, count / g.pixel_elements()) * g.pixel_elements() + lead(), 0, count);
+    };
+    return {input_ + (tile.n * conv_.input.n + int64_t(x) * g.pixel_elements() - lead()) * kSourceBytes,
             tile.z * g.stride.d - conv_.pad.d,
             tile.y * g.stride.h - conv_.pad.h,
-            window_.input_rows(tile.height) * window_.planes(),
             count,
-            in_line(0),
-            in_line(int64_t(conv_.input.size.w) * conv_.input.w),
-            round_up(count * (kBytes - kSourceBytes), 16)};
+            before(-x),
+            before(conv_.input.size.w - x)};
   }
 
   TILEGEN_DEVICE Line line_at(Shared patch, const Span& span, int index) const {
@@ -177,27 +186,35 @@ class PatchLoader {
     uint32_t rest = index;
     const int z = span.front + split_off(rest, g.filter.d) * g.dilation.d;
     const int channel = split_off(rest, g.planar_input ? g.channels : 1), y = span.top + rest;
-    return {patch + index * window_.pitch(),
-            span.corner + (channel * input.c + z * input.d + y * input.h) * kSourceBytes, channel,
+    const char* source = span.corner + (channel * input.c + z * input.d + y * input.h) * kSourceBytes;
+    // Bytes land far enough in that widening never overtakes them.
+    const Shared place = place_of(patch, index), landing = place + round_up(span.count * (kBytes - kSourceBytes), 16);
+    return {place,
+            landing + int(uintptr_t(source) % 16),
+            source,
+            source + span.begin * kSourceBytes,
+            source + span.end * kSourceBytes,
             input.holds(z, y, 0) && span.begin < span.end};
   }
 
-  // The chunks at the two ends of the user's tensor may reach outside it, so they come byte by byte.
-  TILEGEN_DEVICE void fetch_ends(Shared landed, const Line& line, const Span& span, bool wanted) const {
-    const char *begin = line.source + span.begin * kSourceBytes, *end = line.source + span.end * kSourceBytes;
-    if (wanted && (begin < chunk_at(input_ + 15) || end > chunk_at(input_end()))) {
-#pragma unroll 1
-      for (int i = lane_index() % 8; i < 32; i += 8) {
-        const char* byte = (i < 16 ? input_ : input_end() - 32) + i;
-        if (byte >= begin && byte < end) store_shared(landed + int(byte - line.source), load_global<1>(byte));
-      }
-    }
-    sync_warp();
+  // Copies the chunks that a line lies in. Those at the two ends of the user's tensor may reach outside it, so a lane
+  // takes a byte of them.
+  template <class LineIn>
+  TILEGEN_DEVICE void request_around(const Line& line, bool wanted, Shared landed, LineIn line_in) const {
+    const char *first = chunk_at(input_ + 15), *last = chunk_at(input_end());
+    const char *begin = greater(chunk_at(line.begin), first), *end = lesser(chunk_at(line.end + 15), last);
+    copy_lines(line.landed + int(begin - line.source), begin, wanted ? greater(int(end - begin), 0) : 0, landed);
+    each_lane_that(wanted && (line.begin < first || line.end > last), [&](int lane) {
+      const Line cut = line_in(lane);
+      const char* byte = (lane_index() < 16 ? first : greater(first, last)) + lane_index() - 16;
+      if (byte >= cut.begin && byte < cut.end) store_shared(cut.landed + int(byte - cut.source), load_global<1>(byte));
+    });
   }
 
-  static TILEGEN_DEVICE void clear_chunks(Shared line, int begin, int end) {
+  // Clears every `step`-th chunk.
+  static TILEGEN_DEVICE void clear_chunks(Shared line, int begin, int end, int step) {
 #pragma unroll 1
-    for (int at = begin * kBytes; at < end * kBytes; at += 16) store_shared<16>(line + at, {});
+    for (int at = begin * kBytes; at < end * kBytes; at += 16 * step) store_shared<16>(line + at, {});
   }
 
   const Conv& conv_;

@@ -55,7 +55,8 @@ class Product {
   };
 
   // Without tensor cores, neighbouring lanes share their columns: that halves the cost of their 16-byte loads of B.
-  static TILEGEN_DEVICE int member() { return thread_index() >> (kUnit == Unit::kMultiplyAdd) & 3; }
+  static constexpr int kMemberLanes = kUnit == Unit::kMultiplyAdd ? 2 : 1;
+  static TILEGEN_DEVICE int member() { return uint32_t(thread_index()) / kMemberLanes % 4; }
   static TILEGEN_DEVICE int group() {
     const int lane = lane_index();
     return kUnit == Unit::kMultiplyAdd ? (lane >> 2 & 6) | (lane & 1) : lane >> 2;
@@ -85,11 +86,12 @@ class Product {
     return fragment;
   }
 
-  // A transposed panel of 16-bit elements has the inner dimension down its rows. With 32 columns, two steps lie
-  // abreast.
+  // A transposed panel of 16-bit elements has the inner dimension down its rows, for each 64 columns in turn. Where
+  // only 32 are left, two steps lie abreast.
   static TILEGEN_CONSTEXPR int in_transposed_panel(uint32_t inner, uint32_t column) {
-    constexpr int kAbreast = Columns == 32 ? 2 : 1;
-    return in_panel(inner / (16 * kAbreast) * 16 + inner % 16, (inner / 16 % kAbreast * Columns + column) * 2);
+    const uint32_t first = column & -64, abreast = Columns % 64 && first + 32 == Columns ? inner / 16 % 2 : 0;
+    const uint32_t row = Columns % 64 && first + 32 == Columns ? inner / 32 * 16 + inner % 16 : inner;
+    return first * kPanelBytes + in_panel(row, (abreast * 32 + column % 64) * 2);
   }
 
   // Starts to add `Steps` steps from `first` on. `fragment(step, member)` gives A, with steps counted from 0.
@@ -120,6 +122,21 @@ class Product {
     if constexpr (kUnit == Unit::kTeam) {
       await_team_products<0>();
       pin_sums();
+    }
+  }
+
+  // Adds the products of two words' elements to one sum, without tensor cores.
+  TILEGEN_DEVICE void add(int row, int column, uint32_t a, uint32_t b) {
+    uint32_t& sum = sums_[index(row, column)];
+    if constexpr (is_integer(A)) {
+      sum = dot_bytes<A>(a, b, sum);
+    } else if constexpr (A == TILEGEN_TF32) {
+      // Rounding leaves low bits behind, which tensor cores ignore. B has been rounded already.
+      constexpr uint32_t kKept = 0xffffe000;
+      sum = as_bits(fmaf(as_float(round_to_tf32(a) & kKept), as_float(b & kKept), as_float(sum)));
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4 / bytes_of(A); ++i) sum = as_bits(fmaf(unpack<A>(a, i), unpack<A>(b, i), as_float(sum)));
     }
   }
 
@@ -164,7 +181,7 @@ class Product {
     if constexpr (kUnit == Unit::kTeam) {
       unrolled<Tiles * ceil_div(Columns, 64)>([&](auto i) {
         constexpr int kTile = i.value % Tiles, kFirst = i.value / Tiles * 64;
-        const Shared b = panel + (Transposed ? in_transposed_panel(byte / 2, 0) : kFirst * kPanelBytes + byte);
+        const Shared b = panel + (Transposed ? in_transposed_panel(byte / 2, kFirst) : kFirst * kPanelBytes + byte);
         team_multiply<A, lesser(Columns - kFirst, 64), Transposed>(sums_ + (kTile * Columns + kFirst) / 2, a[kTile], b);
       });
     } else {
@@ -195,21 +212,8 @@ class Product {
 #pragma unroll
       for (int j = 0; j < 4 * kRows; ++j) {
         const int word = j / kRows, row = j % kRows;
-        add_dot(sums_[index(row, column)], a[word].row[row].word[half], b.word[word]);
+        add(row, column, a[word].row[row].word[half], b.word[word]);
       }
-    }
-  }
-
-  static TILEGEN_DEVICE void add_dot(uint32_t& sum, uint32_t a, uint32_t b) {
-    if constexpr (is_integer(A)) {
-      sum = dot_bytes<A>(a, b, sum);
-    } else if constexpr (A == TILEGEN_TF32) {
-      // Rounding leaves low bits behind, which tensor cores ignore. B has been rounded already.
-      constexpr uint32_t kKept = 0xffffe000;
-      sum = as_bits(fmaf(as_float(round_to_tf32(a) & kKept), as_float(b & kKept), as_float(sum)));
-    } else {
-#pragma unroll
-      for (int i = 0; i < 4 / bytes_of(A); ++i) sum = as_bits(fmaf(unpack<A>(a, i), unpack<A>(b, i), as_float(sum)));
     }
   }
 

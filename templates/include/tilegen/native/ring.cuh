@@ -12,6 +12,11 @@ constexpr int kNoteBytes = 32;
 // The signals and the note of each stage.
 constexpr int kStageHeadBytes = 64;
 
+TILEGEN_DEVICE void arrive_as_warp(Shared signal) {
+  sync_warp();
+  if (lane_index() == 0) arrive(signal);
+}
+
 // A buffer is requested, has landed, is settled if it did not land ready for use, and is released.
 struct Stage {
   Shared head, buffer;
@@ -40,10 +45,7 @@ struct Stage {
 
   // Each working warp calls both.
   TILEGEN_DEVICE void acquire(bool settles) const { await_signal(settles ? settled() : landed(), parity); }
-  TILEGEN_DEVICE void release() const {
-    sync_warp();
-    if (lane_index() == 0) arrive(released());
-  }
+  TILEGEN_DEVICE void release() const { arrive_as_warp(released()); }
 };
 
 class Ring {
@@ -54,47 +56,65 @@ class Ring {
     if (const int index = warp_index(); index < stages && lane_index() == 0) {
       const Stage stage = {heads + index * kStageHeadBytes};
       create_signal(stage.landed(), kTeamThreads);
-      create_signal(stage.settled(), kTeamThreads);
+      create_signal(stage.settled(), working_warps);
       create_signal(stage.released(), working_warps);
     }
     sync_block();
   }
 
   TILEGEN_DEVICE Stage next() {
-    const Stage stage = {heads_ + index_ * kStageHeadBytes, buffers_ + index_ * buffer_bytes_, parity_};
+    const Stage stage = peek();
     if (++index_ == stages_) index_ = 0, parity_ ^= 1;
     return stage;
   }
 
-  // The loading team's whole task: `request(stage, item)` for each item of `items`, which is not empty. If the data
-  // `settles`, `settle(stage, item)` follows one item behind, which takes a ring of three stages or more.
-  template <class Items, class Request, class Settle>
-  TILEGEN_DEVICE void load(Items& items, Request request, bool settles, Settle settle) {
-    Stage landing = {};
-    decltype(items.next()) landing_item = {};
+  // The loading team's whole task: `request(stage, item)` for each item of `items`, which is not empty.
+  template <class Items, class Request>
+  TILEGEN_DEVICE void load(Items& items, Request request) {
 #pragma unroll 1
-    for (bool is_landing = false; is_landing || !items.done();) {
-      const bool has_more = !items.done();
-      Stage stage = {};
-      decltype(items.next()) item = {};
-      if (has_more) {
-        stage = next();
-        item = items.next();
-        await_signal(stage.released(), stage.parity ^ 1);
-        publish_to_engines();
-        request(stage, item);
-        arrive(stage.landed());
+    do {
+      const Stage stage = next();
+      const auto item = items.next();
+      await_signal(stage.released(), stage.parity ^ 1);
+      request(stage, item);
+      arrive(stage.landed());
+    } while (!items.done());
+  }
+
+  // A working warp's whole task: `use(buffer, note)` for each stage, up to the one whose note `is_last`. If the data
+  // `settles`, the warp first does its share of that. It does the next stage's too if that has landed, so that the
+  // others need not wait for it then.
+  template <class Note, class Settle, class Use>
+  TILEGEN_DEVICE void work(bool settles, Settle settle, Use use) {
+    Ring ahead = *this;
+    bool more_to_settle = settles;
+#pragma unroll 1
+    for (int settled = 0;; --settled) {
+#pragma unroll 1
+      for (; more_to_settle && settled < 2; ++settled) {
+        const Stage stage = ahead.peek();
+        if (settled > 0 && !uniform(has_ended(stage.landed(), stage.parity))) break;
+        ahead.next().acquire(false);
+        const Note note = stage.read<Note>();
+        more_to_settle = !uniform(note.is_last);
+        settle(stage.buffer, note);
+        arrive_as_warp(stage.settled());
       }
-      if (is_landing) {
-        await_signal(landing.landed(), landing.parity);
-        settle(landing, landing_item);
-        arrive(landing.settled());
-      }
-      is_landing = has_more && settles, landing = stage, landing_item = item;
+      const Stage stage = next();
+      stage.acquire(settles);
+      const Note note = stage.read<Note>();
+      const bool is_last = uniform(note.is_last);
+      use(stage.buffer, note);
+      stage.release();
+      if (is_last) return;
     }
   }
 
  private:
+  TILEGEN_DEVICE Stage peek() const {
+    return {heads_ + index_ * kStageHeadBytes, buffers_ + index_ * buffer_bytes_, parity_};
+  }
+
   Shared heads_, buffers_;
   int buffer_bytes_, stages_;
   int index_ = 0, parity_ = 0;

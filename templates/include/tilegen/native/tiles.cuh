@@ -29,12 +29,35 @@ class Jobs {
   int parts_, shares_;
 };
 
+// A warp of each block asks for one share of a tensor's start. That changes no value, so it need not wait for the
+// previous kernel, and it hides memory's latency behind the launch and the set-up. Prefetching further ahead gains
+// nothing.
+template <int ShareBytes>
+TILEGEN_DEVICE void prefetch_start(const void* tensor, int64_t bytes) {
+  const int64_t first = int64_t(block_index()) * ShareBytes + -uintptr_t(tensor) % 16;
+  if (bytes - first >= 16 && lane_index() == 0)
+    prefetch(static_cast<const char*>(tensor) + first, lesser<int64_t>(bytes - first, ShareBytes) & -16);
+}
+
 // A rectangle of output pixels at one depth of one image.
 struct Tile {
   int n, z, y, x;
   int height, width;
+  Divisor by_width;
 
   TILEGEN_DEVICE int pixels() const { return height * width; }
+};
+
+// The strips of a row. The last may be narrower.
+struct Strips {
+  int count, width, last_width;
+
+  TILEGEN_DEVICE Strips(int row, const Window& window) : count(ceil_div(row, window.width)) {
+    // Strips of a planar output keep to whole sectors of memory, if they are wide enough.
+    const int granule = window.geometry.planar_output && window.width % 16 == 0 ? 16 : window.granule();
+    width = count == 1 ? row : round_up(ceil_div(row, count), granule);
+    last_width = row - (count - 1) * width;
+  }
 };
 
 // One block's tiles. The rows are dealt in rounds, so that at any time the GPU works on one stretch of the tensors
@@ -42,65 +65,68 @@ struct Tile {
 class TileWalk {
  public:
   TILEGEN_DEVICE TileWalk(int images, Size size, const Window& window, int max_height, int block, int blocks)
-      : size_(size), max_height_(max_height), height_(ceil_div(256, window.width)), block_(block), blocks_(blocks) {
-    // Strips of a planar output keep to whole sectors of memory, if they are wide enough.
-    const int granule = window.geometry.planar_output && window.width % 16 == 0 ? 16 : window.granule();
-    strips_ = ceil_div(size_.w, window.width);
-    width_ = strips_ == 1 ? size_.w : round_up(ceil_div(size_.w, strips_), granule);
-    rows_ = uint64_t(images) * size_.d * size_.h * strips_;
-    deal();
+      : strips_(size.w, window),
+        depth_(size.d),
+        height_(size.h),
+        across_(strips_.count),
+        by_width_(strips_.width),
+        by_last_width_(strips_.last_width),
+        most_rows_(max_height),
+        next_rows_(ceil_div(256, window.width)),
+        block_(block),
+        blocks_(blocks),
+        undealt_(uint64_t(images) * size.d * size.h * strips_.count) {
+    skip(deal());
   }
 
   // A block with no rows gets one tile of none, with which to tell its workers to stop.
   TILEGEN_DEVICE bool done() const { return started_ && left_ == 0; }
 
   TILEGEN_DEVICE Tile next() {
-    const int height = lesser(lesser(lesser(height_, max_height_), size_.h - y_), left_);
-    const Tile tile = {n_, z_, y_, x_, height, lesser(width_, size_.w - x_)};
+    const int height = lesser(lesser(lesser(next_rows_, most_rows_), height_ - y_), left_);
+    const bool is_last = strip_ + 1 == strips_.count;
+    const Tile tile = {n_,
+                       z_,
+                       y_,
+                       strip_ * strips_.width,
+                       height,
+                       is_last ? strips_.last_width : strips_.width,
+                       is_last ? by_last_width_ : by_width_};
     started_ = true;
-    height_ = lesser(2 * height_, max_height_);
-    if ((left_ -= height) == 0) {
-      if (dealt_ < rows_) deal();
-    } else if ((y_ += height) == size_.h) {
-      y_ = 0;
-      if ((x_ += tile.width) == size_.w) {
-        x_ = 0;
-        if (++z_ == size_.d) z_ = 0, ++n_;
-      }
-    }
+    next_rows_ = lesser(2 * next_rows_, most_rows_);
+    left_ -= height;
+    skip(height + (left_ == 0 ? deal() : 0));
     return tile;
   }
 
  private:
-  // Takes this block's run of the next round. The last round shares out what is left.
-  TILEGEN_DEVICE void deal() {
-    uint32_t share = lesser(rows_ - dealt_, uint64_t(blocks_) * max_height_);
-    uint64_t first = dealt_;
-    dealt_ += share;
-    const int extra = split_off(share, blocks_);
+  // Takes this block's run of the next round, and returns the rows up to it. The last round shares out what is left.
+  TILEGEN_DEVICE int deal() {
+    const uint32_t round = lesser(undealt_, uint64_t(blocks_) * most_rows_);
+    uint32_t share = round;
+    const int extra = split_off(share, blocks_), before = share * block_ + lesser(block_, extra), gap = after_ + before;
+    undealt_ -= round;
     left_ = share + (block_ < extra);
-    first += share * block_ + lesser(block_, extra);
-    // Divisions of 32 bits are much quicker, and the whole block waits for the first of these.
-    if (first >> 32) {
-      move_to(first);
-    } else {
-      move_to(uint32_t(first));
-    }
+    after_ = round - before - left_;
+    return gap;
   }
 
-  template <class Count>
-  TILEGEN_DEVICE void move_to(Count row) {
-    y_ = split_off(row, size_.h);
-    x_ = split_off(row, strips_) * width_;
-    z_ = split_off(row, size_.d);
-    n_ = row;
+  TILEGEN_DEVICE void skip(uint32_t rows) {
+    y_ = split_off(rows += y_, height_);
+    strip_ = split_off(rows += strip_, across_);
+    z_ = split_off(rows += z_, depth_);
+    n_ += rows;
   }
 
-  Size size_;
-  int strips_, width_, max_height_, height_;
-  int block_, blocks_;
-  uint64_t rows_, dealt_ = 0;
-  int n_, z_, y_, x_, left_;
+  Strips strips_;
+  Radix depth_, height_, across_;
+  Divisor by_width_, by_last_width_;
+  int most_rows_, next_rows_;
+  int block_;
+  Radix blocks_;
+  uint64_t undealt_;
+  int left_, after_ = 0;  // rows of this round: the block's own, and those of later blocks
+  int n_ = 0, z_ = 0, y_ = 0, strip_ = 0;
   bool started_ = false;
 };
 

@@ -11,32 +11,57 @@
 
 namespace tilegen::native {
 
+// A role starts from the problem alone, so that it keeps no registers for the others.
+template <class Spec, class Role>
+TILEGEN_DEVICE void each_wgrad_job(const Convolution<Spec>& conv, Role role) {
+  const auto plan = plan_for<WgradPlan<Spec>>(conv);
+  const WgradParts<Spec> parts(conv, plan);
+  parts.jobs.each([&](int part, int share) {
+    role(plan, parts, part, share);
+    sync_block();
+  });
+}
+
 template <class Spec>
-TILEGEN_DEVICE void wgrad(const tilegen_problem& problem, const tilegen_arguments& arguments) {
+TILEGEN_DEVICE void sum_gradient(const tilegen_problem& problem, const tilegen_arguments& arguments) {
   using Plan = WgradPlan<Spec>;
   constexpr int kWorkers = 4 * Plan::kTeams;
-  release_next_kernel();
-  const Convolution<Spec> conv(problem, arguments);
-  const auto plan = plan_for<Plan>(conv);
-  const WgradParts<Spec> parts(problem, plan);
-  const WgradTotals<Spec> totals(conv, plan, parts);
-  if (arguments.pass == 0) {
-    const WgradLoader<Spec> loader(conv, plan, parts);
-    Ring ring(Plan::kHeads, 0, Plan::kStageBytes, Plan::kStages, kWorkers);
-    parts.jobs.each([&](int part, int share) {
-      if (warp_index() >= kWorkers) {
-        loader.load(ring, part, share);
-      } else {
-        const auto product = WgradWorker<Spec>(plan, parts, loader).sum(ring, part);
-        sync_warps<kWorkers>();
-        totals.hand_in(product);
-      }
-      sync_block();
-      totals.add_teams(part, share);
-      sync_block();
+  Ring ring(Plan::kHeads, 0, Plan::kStageBytes, Plan::kStages, kWorkers);
+  if (warp_index() >= kWorkers) {
+    if constexpr (Plan::kTradesRegisters) shrink_registers<Plan::kLoaderRegisters>();
+    const Convolution<Spec> conv(problem, arguments);
+    each_wgrad_job(conv, [&](const Plan& plan, const WgradParts<Spec>& parts, int part, int share) {
+      WgradLoader<Spec>(conv, plan, parts).load(ring, part, share);
     });
   } else {
-    totals.add_blocks();
+    if constexpr (Plan::kTradesRegisters) grow_registers<Plan::kWorkerRegisters>();
+    const Convolution<Spec> conv(problem, arguments);
+    if (warp_index() == kWorkers - 1) {
+      prefetch_start<32768>(arguments.a, conv.output.extent(problem.n) * Plan::kBytes);
+      prefetch_start<12288>(arguments.b, conv.input.extent(problem.n) * Plan::kBytes);
+    }
+    each_wgrad_job(conv, [&](const Plan& plan, const WgradParts<Spec>& parts, int part, int) {
+      const WgradLoader<Spec> loader(conv, plan, parts);
+      const WgradTotals<Spec> totals(conv, plan, parts);
+      loader.stage_tables();
+      totals.hand_in(WgradWorker<Spec>(plan, parts, loader).sum(ring, part));
+      if (parts.jobs.shares() == 1)
+        totals.add_blocks(anew(part), 0, 32 * kWorkers, [] { sync_warps<4 * Plan::kTeams>(); });
+    });
+  }
+}
+
+template <class Spec>
+TILEGEN_DEVICE void wgrad(const tilegen_problem& problem, const tilegen_arguments& arguments) {
+  release_next_kernel();
+  if (arguments.pass == 0) {
+    sum_gradient<Spec>(problem, arguments);
+  } else {
+    const Convolution<Spec> conv(problem, arguments);
+    each_wgrad_job(conv, [&](const auto& plan, const auto& parts, int part, int share) {
+      if (parts.jobs.shares() > 1)
+        WgradTotals<Spec>(conv, plan, parts).add_blocks(part, share, thread_count(), [] { sync_block(); });
+    });
   }
   // A kernel must not end before the one it follows, or the next could overtake that one too.
   await_previous_kernel();

@@ -6,7 +6,7 @@
 
 namespace tilegen::native {
 
-// A stage holds a tile's output gradient in panels, its input, a word of ones, and a table of its pixels' places.
+// A stage holds a tile's output gradient in panels, its input, a word of ones, and tables of its pixels' places.
 // The input is a patch if it can be. Otherwise each pixel has a row, with those of its taps that the block works on.
 template <class Spec>
 struct WgradPlan {
@@ -14,7 +14,14 @@ struct WgradPlan {
   static constexpr int kTeams = Spec::kThreads / kTeamThreads - 1;
   static constexpr int kPartSlots = Spec::kRows, kTeamSlots = kPartSlots / kTeams, kTiles = kTeamSlots / 64;
   using Sums = Product<Spec::kInput, Spec::kColumns, kTiles>;
-  static constexpr int kStages = 3;
+  // Workers with many sums take registers from the loader, on GPUs that can.
+  static constexpr int kSums = kTiles * Spec::kColumns / 2, kRegisters = kSums > 32 ? 65536 / Spec::kThreads & -8 : 96;
+  static constexpr bool kTradesRegisters = Sums::kUnit == Unit::kTeam && kRegisters - kSums < 48;
+  static constexpr int kLoaderRegisters = kTeams == 4 ? 64 : 80;
+  static constexpr int kWorkerRegisters =
+      kTradesRegisters ? lesser(kRegisters + (kRegisters - kLoaderRegisters) / kTeams & -8, 232) : kRegisters;
+  // Wide panels would leave a third of shared memory room for only one.
+  static constexpr int kStages = Spec::kColumns > 96 ? 2 : 3;
   static constexpr Shared kHeads = Spec::kSharedBytes - kStages * kStageHeadBytes;
   static constexpr int kStageBytes = kHeads / kStages & -1024;
   static constexpr int kPanelPixels = kPanelBytes / kBytes, kStepPixels = kStepBytes / kBytes;
@@ -25,7 +32,7 @@ struct WgradPlan {
   Window window;
   bool has_patch = true;
   int rows = 0;  // of a tile
-  Shared input = 0, ones = 0, table = 0;
+  Shared input = 0, ones = 0, last_table = 0, table = 0;
 
   TILEGEN_CONSTEXPR WgradPlan(const Geometry& geometry, int width) : window{geometry, kBytes} {
     // If windows do not overlap, a patch saves nothing, and every part of the window would load all of it.
@@ -35,7 +42,13 @@ struct WgradPlan {
     if (Spec::kFixed && kBytes == 2 && (!has_patch || window.allows_unit(2))) window.unit = 2;
     input = ceil_div(rows * window.width, kPanelPixels) * kPanelSize;
     ones = input + input_bytes(rows);
-    table = ones + 16;
+    last_table = ones + 16;
+    table = last_table + 2 * kPanelPixels;
+  }
+
+  static TILEGEN_CONSTEXPR int unit() {
+    if constexpr (Spec::kFixed) return WgradPlan(Spec::geometry(), Spec::kStripWidth).window.unit;
+    return 1;
   }
 
   // From one pixel's place in the input to the next one's, across and down in a tile of this width.
@@ -51,6 +64,16 @@ struct WgradPlan {
                      : Slot{index < g.taps(), g.tap_at(index, g.planar_input), index % kPartSlots * kBytes};
   }
 
+  // Tensor cores can transpose 16-bit elements, so those may lie in the panels as they do in the tensor.
+  static constexpr bool kCanTranspose = kBytes == 2 && Sums::kUnit != Unit::kMultiplyAdd;
+  TILEGEN_CONSTEXPR bool is_transposed() const { return kCanTranspose && !window.geometry.planar_output; }
+
+  // The pixel at a place in the inner dimension, and the other way round. A group's members then gather from four
+  // neighbours at once, which share few banks.
+  TILEGEN_CONSTEXPR uint32_t shuffled(uint32_t index) const {
+    return is_transposed() ? (index & ~5u) | (index & 1) << 2 | (index >> 2 & 1) : index;
+  }
+
  private:
   TILEGEN_CONSTEXPR int input_bytes(int rows) const {
     return has_patch ? window.patch_bytes(rows) : rows * row_step(window.width);
@@ -58,18 +81,19 @@ struct WgradPlan {
 
   TILEGEN_CONSTEXPR void fit(int width) {
     constexpr int kPixelBytes = Spec::kColumns * kBytes + 2;
-    window.width = width;
+    window.widen_to(width);
     do {
       const int row_bytes = window.width * kPixelBytes, step = row_step(window.width);
       // The last panel may be all but empty, and the table's places have 16 bits.
-      const int spare = kStageBytes - 16 - (kPanelPixels - 1) * kPixelBytes - row_bytes - input_bytes(1);
+      const int spare =
+          kStageBytes - 16 - 2 * kPanelPixels - (kPanelPixels - 1) * kPixelBytes - row_bytes - input_bytes(1);
       const int spare_places = 0xffff - input_bytes(1);
       rows = spare < 0 || spare_places < 0 ? 0 : lesser(spare / (row_bytes + step), spare_places / step) + 1;
     } while (rows < (has_patch ? window.wanted_rows() : 1) && window.narrow());
   }
 };
 
-// The gradient is cut into parts of `kPartSlots` slots by `kColumns` channels, each a job for some of the blocks.
+// The gradient is cut into parts of some slots by `kColumns` channels, each a job for some of the blocks.
 template <class Spec>
 struct WgradParts {
   using Plan = WgradPlan<Spec>;
@@ -79,17 +103,26 @@ struct WgradParts {
   int slot_parts;
   Jobs jobs;
 
-  TILEGEN_DEVICE WgradParts(const tilegen_problem& problem, const Plan& plan)
-      : slots(plan.slots() + (problem.bias != TILEGEN_NO_TYPE)),
-        slot_teams(lesser(ceil_div(slots, Plan::kTeamSlots), Plan::kTeams)),
-        slot_parts(ceil_div(slots, Plan::kPartSlots)),
-        jobs(slot_parts * ceil_div(problem.k, Spec::kColumns)) {}
+  TILEGEN_DEVICE WgradParts(const Convolution<Spec>& conv, const Plan& plan)
+      : slots(plan.slots() + (conv.problem.bias != TILEGEN_NO_TYPE)),
+        slot_teams(plan.has_patch && is_small(conv) ? 1 : lesser(ceil_div(slots, Plan::kTeamSlots), Plan::kTeams)),
+        slot_parts(ceil_div(slots, part_slots())),
+        jobs(slot_parts * ceil_div(conv.problem.k, Spec::kColumns)) {}
 
+  // Whether the blocks' sums would cost more to add up than the pixels do to load once for each team.
+  static TILEGEN_DEVICE bool is_small(const Convolution<Spec>& conv) {
+    const Size size = conv.output.size;
+    return float(conv.problem.n) * size.d * size.h * size.w < block_count() * 4 * Plan::kTeamSlots;
+  }
+
+  TILEGEN_DEVICE int part_slots() const { return slot_teams * Plan::kTeamSlots; }
+  TILEGEN_DEVICE int pixel_teams() const { return Plan::kTeams / slot_teams; }
+  TILEGEN_DEVICE int first_slot(int part) const { return part % slot_parts * part_slots(); }
   TILEGEN_DEVICE int first_channel(int part) const { return part / slot_parts * Spec::kColumns; }
 
-  // The first of the two slots in a group of a warp's tile.
-  TILEGEN_DEVICE int slot_of(int part, int warp, int tile, int group) const {
-    return part % slot_parts * Plan::kPartSlots + (warp * Plan::kTiles + tile) * 16 + 2 * group;
+  // The first of a thread's two slots in one of its tiles, from the part's first.
+  TILEGEN_DEVICE int my_slot(int tile) const {
+    return (warp_index() % (4 * slot_teams) * Plan::kTiles + tile) * 16 + 2 * Plan::Sums::group();
   }
 };
 

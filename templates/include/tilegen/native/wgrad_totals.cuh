@@ -11,77 +11,92 @@ TILEGEN_DEVICE void accumulate(const tilegen_arguments& arguments, void* tensor,
   store_global(static_cast<char*>(tensor) + index * bytes_of(Type), pack_all<Type, 1>(&value));
 }
 
+// Sums travel in quads: two slots by two channels. A part has a row of them for each two channels.
 template <class Spec>
 class WgradTotals {
   using Plan = WgradPlan<Spec>;
   using Sums = typename Plan::Sums;
-  static constexpr int kTeams = Plan::kTeams;
-
-  // Sums travel in quads: two slots by two channels.
-  static constexpr int kThreadQuads = Plan::kTiles * Spec::kColumns / 8, kTeamQuads = kThreadQuads * kTeamThreads;
-  static_assert(kTeams * kTeamQuads * 16 <= Plan::kHeads, "shared memory must hold every team's sums");
+  static constexpr int kWorkers = 4 * Plan::kTeams;
+  static constexpr int kTileQuads = Spec::kColumns / 8, kThreadQuads = Plan::kTiles * kTileQuads;
+  static_assert((Plan::kTeams - 1) * kTeamThreads * kThreadQuads * 16 <= Plan::kHeads,
+                "shared memory must hold the sums of all teams but one");
 
  public:
   TILEGEN_DEVICE WgradTotals(const Convolution<Spec>& conv, const Plan& plan, const WgradParts<Spec>& parts)
-      : conv_(conv), plan_(plan), parts_(parts) {}
+      : conv_(conv), plan_(plan), parts_(parts), row_quads_(ceil_div(lesser(parts.slots, parts.part_slots()), 2)) {}
 
-  // Each worker puts its sums in shared memory, in place of the ring.
-  static TILEGEN_DEVICE void hand_in(const Sums& product) {
-    const int mine = warp_index() / 4 * kTeamQuads + warp_index() % 4 * 32 + Sums::group() * 4 + Sums::member();
+  // The workers put the block's sums in the workspace. Teams that shared pixels add theirs up in place of the ring.
+  TILEGEN_DEVICE void hand_in(const Sums& product) const {
+    Quad quads[kThreadQuads];
 #pragma unroll
     for (int i = 0; i < kThreadQuads; ++i) {
-      const int row = i / (Spec::kColumns / 8) * 2, column = i % (Spec::kColumns / 8) * 2;
-      const float quad[] = {product(row, column), product(row, column + 1), product(row + 1, column),
-                            product(row + 1, column + 1)};
-      store_shared((mine + i * kTeamThreads) * 16, pack_all<TILEGEN_F32, 4>(quad));
+      const int row = i / kTileQuads * 2, column = i % kTileQuads * 2;
+      quads[i] = {product(row, column), product(row, column + 1), product(row + 1, column),
+                  product(row + 1, column + 1)};
     }
-  }
-
-  // The whole block calls this. The totals go to the workspace, unless no other block shares the part.
-  TILEGEN_DEVICE void add_teams(int part, int share) const {
+    const int set_threads = parts_.slot_teams * kTeamThreads, threads = parts_.pixel_teams() * set_threads;
+    const auto place = [&](int thread, int i) { return (i * (kWorkers - 4) * 32 + thread - set_threads) * 16; };
+    const bool is_first = warp_index() * 32 < set_threads;
+    if (threads > set_threads) {
+      sync_warps<kWorkers>();
+#pragma unroll
+      for (int i = 0; i < kThreadQuads; ++i) {
+        if (!is_first) store_shared(place(thread_index(), i), quads[i].bits());
+      }
+      sync_warps<kWorkers>();
+    }
+    if (!is_first) return;
+#pragma unroll 1
+    for (int set = set_threads; set < threads; set += set_threads) {
+#pragma unroll
+      for (int i = 0; i < kThreadQuads; ++i) quads[i].add(load_shared<16>(place(set + thread_index(), i)));
+    }
+    const int first = parts_.my_slot(0) / 2;
     await_previous_kernel();
-#pragma unroll 1
-    for (int quad = thread_index(); quad < part_quads(); quad += Spec::kThreads) {
-      Quad sum = {};
-#pragma unroll 1
-      for (int team = 0; team + parts_.slot_teams <= kTeams; team += parts_.slot_teams) {
-        sum.add(load_shared<16>((team * kTeamQuads + quad) * 16));
-      }
-      if (parts_.jobs.shares() == 1) {
-        write(part, quad, sum, 0, 1);
-      } else {
-        store_global(partial(part, share, quad), pack_all<TILEGEN_F32, 4>(sum.value));
-      }
+#pragma unroll
+    for (int i = 0; i < kThreadQuads; ++i) {
+      const int pair = first + i / kTileQuads * 8, row = i % kTileQuads * 4 + Sums::member();
+      store_global(partial(block_index(), row * row_quads_ + pair), quads[i].bits(), pair < row_quads_);
     }
   }
 
-  // Up to 16 lanes of a warp share a quad, if there are threads to spare.
-  TILEGEN_DEVICE void add_blocks() const {
-    if (parts_.jobs.shares() == 1) return;
-    const int quads = parts_.jobs.parts() * part_quads(), threads = block_count() * Spec::kThreads;
-    int warp_quads = 2;
-    while (warp_quads < 32 && quads > threads / 32 * warp_quads) warp_quads *= 2;
-    const int first_share = lane_index() / warp_quads, lanes = 32 / warp_quads;
+  // So many threads, which meet in `sync`, write the block's stretch of a part. If they are enough, they split each
+  // quad's shares.
+  template <class Sync>
+  TILEGEN_DEVICE void add_blocks(int part, int my_share, int threads, Sync sync) const {
+    const int shares = parts_.jobs.shares(), stretch = round_up(ceil_div(part_quads(), shares), 2);
+    const int begin = my_share * stretch, end = lesser(begin + stretch, part_quads());
+    const int abreast = clamp(stretch, threads / 32, threads);
+    const int splits = lesser(threads / abreast, shares);
+    uint32_t split = thread_index();
+    const int mine = split_off(split, abreast);
 #pragma unroll 1
-    for (int first = (warp_index() * block_count() + block_index()) * warp_quads; first < quads;
-         first += threads / lanes) {
-      uint32_t part = first + lane_index() % warp_quads;
-      const int quad = split_off(part, part_quads());
+    for (int first = begin; first < end; first += abreast) {
+      sync();
+      const bool exists = first + mine < end && split < splits;
+      const Destination destination = destination_of(part, first + mine);
       Quad sum = {};
       await_previous_kernel();
-      constexpr int kAtOnce = 9;
+      constexpr int kAtOnce = 12;
 #pragma unroll 1
-      for (int share = first_share; share < parts_.jobs.shares(); share += kAtOnce * lanes) {
+      for (int share = split; exists && share < shares; share += kAtOnce * splits) {
         Bits<16> loaded[kAtOnce];
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) {
-          loaded[i] = load_global<16>(partial(part, share + i * lanes, quad), share + i * lanes < parts_.jobs.shares());
+          const int job = (share + i * splits) * parts_.jobs.parts() + part;
+          loaded[i] =
+              load_global<16>(partial(shares == 1 ? block_index() : job, first + mine), share + i * splits < shares);
         }
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) sum.add(loaded[i]);
       }
-      sum_over_lanes(sum.value, warp_quads);
-      write(part, quad, sum, first_share, lanes);
+      store_shared(16 * thread_index(), sum.bits());
+      sync();
+      if (exists && split == 0) {
+#pragma unroll 8
+        for (int i = 1; i < splits; ++i) sum.add(load_shared<16>(16 * (i * abreast + mine)));
+        write(destination, sum);
+      }
     }
   }
 
@@ -89,44 +104,59 @@ class WgradTotals {
   struct Quad {
     float value[4];
 
+    TILEGEN_DEVICE Bits<16> bits() const { return pack_all<TILEGEN_F32, 4>(value); }
+
     TILEGEN_DEVICE void add(Bits<16> bits) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) value[i] += as_float(bits.word[i]);
     }
   };
 
-  TILEGEN_DEVICE int part_quads() const { return parts_.slot_teams * kTeamQuads; }
+  // Where a quad goes. A slot's tap is -1 if it has none.
+  struct Destination {
+    int channel, slot;
+    int64_t tap[2];
+  };
 
-  TILEGEN_DEVICE char* partial(int part, int share, int quad) const {
-    return static_cast<char*>(conv_.arguments.workspace) +
-           ((share * parts_.jobs.parts() + part) * part_quads() + quad) * int64_t(16);
+  TILEGEN_DEVICE int part_quads() const { return row_quads_ * Spec::kColumns / 2; }
+
+  TILEGEN_DEVICE char* partial(int block, int quad) const {
+    return static_cast<char*>(conv_.arguments.workspace) + (int64_t(block) * part_quads() + quad) * 16;
   }
 
-  // Writes every `step`-th sum of a quad from `start` on.
-  TILEGEN_DEVICE void write(int part, uint32_t quad, Quad sum, int start, int step) const {
-    const int member = split_off(quad, 4), group = split_off(quad, 8), warp = split_off(quad, 4);
-    const int first = parts_.first_channel(part) + split_off(quad, Spec::kColumns / 8) * 8 + 2 * member;
-    const int tile = split_off(quad, Plan::kTiles), first_slot = parts_.slot_of(part, 4 * quad + warp, tile, group);
-#pragma unroll 1
-    for (int i = start; i < 4; i += step) {
-      const int channel = first + i % 2, index = first_slot + i / 2;
-      const float value = i == 0 ? sum.value[0] : i == 1 ? sum.value[1] : i == 2 ? sum.value[2] : sum.value[3];
-      if (channel >= conv_.problem.k || index >= parts_.slots) continue;
-      if (index == plan_.slots()) {
-        with_float_type(conv_.problem.bias, [&](auto type) {
-          accumulate<tilegen_type(type.value)>(conv_.arguments, conv_.arguments.bias, channel, value);
-        });
-      } else if (const Slot slot = plan_.slot(index); slot.used) {
-        const int64_t tap = conv_.geometry.index_of(slot.tap, is_planar(conv_.problem.filter));
-        accumulate<Spec::kFilter>(conv_.arguments, conv_.arguments.result, channel * conv_.geometry.taps() + tap,
-                                  value);
+  TILEGEN_DEVICE Destination destination_of(int part, uint32_t quad) const {
+    const int first = parts_.first_slot(part) + 2 * split_off(quad, row_quads_);
+    const auto tap_of = [&](int index) {
+      const Slot slot = plan_.slot(index);
+      return slot.used ? conv_.geometry.index_of(slot.tap, is_planar(conv_.problem.filter)) : -1;
+    };
+    return {parts_.first_channel(part) + 2 * int(quad), first, {tap_of(first), tap_of(first + 1)}};
+  }
+
+  TILEGEN_DEVICE void write(const Destination& to, const Quad& sum) const {
+    const tilegen_arguments& arguments = conv_.arguments;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int channel = to.channel + i % 2;
+      if (channel < conv_.problem.k && to.tap[i / 2] >= 0) {
+        accumulate<Spec::kFilter>(arguments, arguments.result, channel * conv_.geometry.taps() + to.tap[i / 2],
+                                  sum.value[i]);
       }
+    }
+    const uint32_t ones = plan_.slots() - to.slot;
+#pragma unroll 1
+    for (int i = 0; conv_.problem.bias && ones < 2 && i < 2 && to.channel + i < conv_.problem.k; ++i) {
+      const float value = ones ? (i ? sum.value[3] : sum.value[2]) : i ? sum.value[1] : sum.value[0];
+      with_float_type(conv_.problem.bias, [&](auto type) {
+        accumulate<tilegen_type(type.value)>(arguments, arguments.bias, to.channel + i, value);
+      });
     }
   }
 
   const Convolution<Spec>& conv_;
   const Plan& plan_;
   const WgradParts<Spec>& parts_;
+  int row_quads_;
 };
 
 }  // namespace tilegen::native

@@ -9,47 +9,51 @@ template <class Spec>
 class WgradWorker {
   using Plan = WgradPlan<Spec>;
   using Loader = WgradLoader<Spec>;
+  using Note = typename Loader::Note;
   using Sums = typename Plan::Sums;
   static constexpr int kBytes = Plan::kBytes;
+
+  // A member has so many pixels in a step. With a unit of 2, one load serves a pixel's slots in two rows.
+  static constexpr int kPixels = Plan::kStepPixels / 4, kUnit = Plan::unit(), kLoads = Sums::kRows / kUnit * kPixels;
+  // As many steps at a time as leave registers for the sums.
+  static constexpr int kRoom = (Plan::kWorkerRegisters - Plan::kSums - 22) / (kLoads + 2 * Sums::kRows);
+  static constexpr int kBatch = Sums::kUnit == Unit::kMultiplyAdd || kRoom < 2 ? 1 : 2;
 
  public:
   TILEGEN_DEVICE WgradWorker(const Plan& plan, const WgradParts<Spec>& parts, const Loader& loader)
       : plan_(plan), parts_(parts), loader_(loader) {}
 
   TILEGEN_DEVICE Sums sum(Ring& ring, int part) const {
-    const int team = warp_index() / 4, pixel_teams = Plan::kTeams / parts_.slot_teams;
     Row rows[Sums::kRows];
 #pragma unroll
     for (int row = 0; row < Sums::kRows; ++row) {
-      const int slot = parts_.slot_of(part, warp_index() % (4 * parts_.slot_teams), row / 2, Sums::group()) + row % 2;
+      const int slot = parts_.first_slot(part) + parts_.my_slot(row / 2) + row % 2;
       rows[row] =
           slot < plan_.slots() ? Row{loader_.origin() + plan_.slot(slot).offset, kAddHalves} : Row{plan_.ones, 0};
     }
-    // A warp with no slots takes part in its team's products, but spares shared memory its gathers.
-    const bool gathers = parts_.slot_of(part, warp_index() % (4 * parts_.slot_teams), 0, 0) < parts_.slots;
     Sums product;
+    const int pixel_teams = parts_.pixel_teams();
+    int panel = warp_index() / 4 / parts_.slot_teams;
     // Teams that do not fill a set of slots only release the stages.
-    const bool is_idle = team >= pixel_teams * parts_.slot_teams;
-    int panel = team / parts_.slot_teams;
-#pragma unroll 1
-    for (bool is_last = false; !is_last;) {
-      const Stage stage = ring.next();
-      stage.acquire(loader_.settles());
+    const bool is_idle = panel >= pixel_teams;
+    const auto settle = [&](Shared stage, const Note& note) { loader_.settle(stage, note); };
+    ring.work<Note>(loader_.settles(), settle, [&](Shared stage, const Note& note) {
       publish_to_engines();
-      const auto note = stage.read<typename Loader::Note>();
-      const int panels = is_idle ? 0 : uniform(note.panels);
+      const int steps = is_idle ? 0 : uniform(note.steps), panels = ceil_div(steps, kPanelSteps);
 #pragma unroll 1
       for (; panel < panels; panel += pixel_teams) {
-        if (loader_.is_transposed()) {
-          multiply<Loader::kCanTranspose>(product, rows, gathers, stage.buffer, panel);
+        const Shared table =
+            panel + 1 < panels ? note.table + panel * 2 * Plan::kPanelPixels : stage + plan_.last_table;
+        const Panel mine = {stage, stage + panel * Plan::kPanelSize, table, steps - panel * kPanelSteps};
+        if (plan_.is_transposed()) {
+          multiply<Plan::kCanTranspose>(product, rows, mine);
         } else {
-          multiply<false>(product, rows, gathers, stage.buffer, panel);
+          multiply<false>(product, rows, mine);
         }
       }
+      product.finish();
       panel -= panels;
-      is_last = uniform(note.is_last);
-      stage.release();
-    }
+    });
     return product;
   }
 
@@ -60,52 +64,63 @@ class WgradWorker {
     uint32_t mask;
   };
 
+  struct Gathered {
+    uint32_t word[kLoads];
+  };
+
+  struct Panel {
+    Shared stage, gradient, table;
+    int steps;  // from its first to the tile's last
+  };
+
   template <bool Transposed>
-  TILEGEN_DEVICE void multiply(Sums& product, const Row (&rows)[Sums::kRows], bool gathers, Shared stage,
-                               int panel) const {
-    // As many steps at a time as leave registers for the sums.
-    constexpr bool kHasFewSums = Plan::kTiles * Spec::kColumns <= 64;
-    constexpr int kBatch = Sums::kUnit == Unit::kMultiplyAdd ? 1 : kHasFewSums ? 4 : 2;
+  TILEGEN_DEVICE void multiply(Sums& product, const Row (&rows)[Sums::kRows], const Panel& panel) const {
+    const auto start = [&](int first, auto fragment) {
+      product.template start<kBatch, Transposed>(fragment, panel.gradient, first);
+    };
+    if constexpr (Sums::kUnit == Unit::kMultiplyAdd) {
 #pragma unroll 1
-    for (int first = 0; first < kPanelSteps; first += kBatch) {
-      typename Sums::Fragment gathered[kBatch] = {};
-      const auto gather_step = [&](int step, int member) {
-        return gather(rows, stage, panel * kPanelSteps + first + step, member);
-      };
-      if (Sums::kUnit != Unit::kMultiplyAdd && gathers) {
-#pragma unroll
-        for (int step = 0; step < kBatch; ++step) gathered[step] = gather_step(step, Sums::member());
+      for (int step = 0; step < lesser(panel.steps, kPanelSteps); ++step) {
+        start(step, [&](int, int member) { return arrange(gather(rows, panel, step, member)); });
       }
-      const auto fragment = [&](int step, int member) {
-        return Sums::kUnit == Unit::kMultiplyAdd ? gather_step(step, member) : gathered[step];
-      };
-      product.template start<kBatch, Transposed>(fragment, stage + panel * Plan::kPanelSize, first);
-      product.finish();
+    } else {
+#pragma unroll
+      for (int first = 0; first < kPanelSteps; first += kBatch) {
+        if (first > 0 && first >= panel.steps) break;
+        // The loads overlap the previous product, which reads its A until it finishes.
+        Gathered gathered[kBatch];
+#pragma unroll
+        for (int step = 0; step < kBatch; ++step) gathered[step] = gather(rows, panel, first + step, Sums::member());
+        product.finish();
+        start(first, [&](int step, int) { return arrange(gathered[step]); });
+      }
     }
   }
 
-  TILEGEN_DEVICE typename Sums::Fragment gather(const Row (&rows)[Sums::kRows], Shared stage, int step,
-                                                int member) const {
-    constexpr int kPixels = Plan::kStepPixels / 4;
-    const auto pixels = load_shared<2 * kPixels>(stage + plan_.table + (step * 4 + member) * 2 * kPixels);
-    const auto load = [&](auto bytes, int row, int i) {
-      return load_shared<bytes.value>(add_half(stage + rows[row].offset, pixels.word[i / 2], i % 2, rows[row].mask))
-          .word[0];
-    };
+  TILEGEN_DEVICE Gathered gather(const Row (&rows)[Sums::kRows], const Panel& panel, int step, int member) const {
+    const auto pixels = load_shared<2 * kPixels>(panel.table + (step * 4 + member) * 2 * kPixels);
+    Gathered gathered;
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      const Row& row = rows[i / kPixels * kUnit];
+      gathered.word[i] =
+          load_indexed<kUnit * kBytes>(panel.stage + row.offset, pixels.word[i % kPixels / 2], i % 2, row.mask).word[0];
+    }
+    return gathered;
+  }
+
+  static TILEGEN_DEVICE typename Sums::Fragment arrange(Gathered gathered) {
+    if constexpr (Sums::kUnit == Unit::kTeam) {
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) pin(gathered.word[i]);
+    }
     typename Sums::Fragment fragment;
 #pragma unroll
     for (int i = 0; i < 2 * Sums::kRows; ++i) {
-      const int row = i / 2, word = i % 2;
-      uint32_t& bits = fragment.row[row].word[word];
-      if constexpr (kBytes == 4) {
-        bits = load(Constant<4>{}, row, word);
-      } else if (plan_.window.unit == 2) {
-        // One load serves a pixel's two slots, which are this group's two rows.
-        bits = permute_bytes(load(Constant<4>{}, row & -2, 2 * word), load(Constant<4>{}, row & -2, 2 * word + 1),
-                             row % 2 ? 0x7632 : 0x5410);
-      } else {
-        bits = permute_bytes(load(Constant<2>{}, row, 2 * word), load(Constant<2>{}, row, 2 * word + 1), 0x5410);
-      }
+      const int row = i / 2;
+      const uint32_t* words = gathered.word + row / kUnit * kPixels + i % 2 * kPixels / 2;
+      fragment.row[row].word[i % 2] =
+          kBytes == 4 ? words[0] : permute_bytes(words[0], words[kBytes == 2], row % kUnit ? 0x7632 : 0x5410);
     }
     return fragment;
   }

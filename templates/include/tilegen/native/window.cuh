@@ -43,8 +43,9 @@ struct Window {
     return (rows - 1) * geometry.stride.h + (geometry.filter.h - 1) * geometry.dilation.h + 1;
   }
 
-  // There is room to align both ends of a line, and neighbouring lines start half the banks apart.
-  TILEGEN_CONSTEXPR int pitch() const { return round_up(line_elements(width) * bytes, 128) + 64; }
+  // There is room for a head, and to align both ends of a line. Neighbouring lines start 20 banks apart, which on
+  // most windows spares a warp that gathers from two or three of them any conflict.
+  TILEGEN_CONSTEXPR int pitch() const { return round_up(line_elements(width) * bytes, 128) + 80; }
 
   // From one output pixel's place in the patch to the next one's, down and across.
   TILEGEN_CONSTEXPR int row_step() const { return geometry.stride.h * planes() * pitch(); }
@@ -64,6 +65,8 @@ struct Window {
 
   // A strip is narrowed until a patch holds this many rows, so that most of it is not overlap with the next.
   TILEGEN_CONSTEXPR int wanted_rows() const { return geometry.filter.h > geometry.stride.h && width > 16 ? 3 : 1; }
+
+  TILEGEN_CONSTEXPR void widen_to(int pixels) { width = round_up(pixels, granule()); }
 
   // Halves the width, if it can be.
   TILEGEN_CONSTEXPR bool narrow() {
@@ -126,7 +129,7 @@ TILEGEN_DEVICE Plan plan_for(const Convolution<Spec>& conv) {
     constexpr Plan kPlan(Spec::geometry(), Spec::kStripWidth);
     return kPlan;
   } else {
-    return {conv.geometry, round_up(lesser(conv.output.size.w, conv.output.size.h < 4 ? 1024 : 160), 16)};
+    return {conv.geometry, lesser(conv.output.size.w, conv.output.size.h < 4 ? 1024 : 160)};
   }
 }
 

@@ -27,23 +27,36 @@ TILEGEN_DEVICE void copy_window_rows(const Convolution<Spec>& conv, const void* 
   constexpr int kBytes = bytes_of(Spec::kInput);
   const Geometry& g = conv.geometry;
   const int first = warp_index() % 4;
-  const int n = images_abreast ? tile.x + first : tile.n, first_x = images_abreast ? 0 : tile.x + first;
-  const uint32_t x_step = images_abreast ? 0 : 4u * g.stride.w;
-  const int64_t step = 4 * kBytes * (images_abreast ? conv.input.n : int64_t(g.stride.w) * conv.input.w);
+  const Size corner = conv.input_position({tile.z, tile.y, images_abreast ? 0 : tile.x});
+  const char* origin = static_cast<const char*>(input) +
+                       conv.input.offset(images_abreast ? tile.x : tile.n, corner.d, corner.h, corner.w) * kBytes;
+  const int64_t step = kBytes * (images_abreast ? conv.input.n : int64_t(g.stride.w) * conv.input.w);
+  const int64_t gap = kBytes * g.stride.h * conv.input.h - tile.width * step;
   const auto each_piece = [&](int elements, auto move) {
 #pragma unroll 1
     for (int element = lane_index() * elements; element < taps; element += 32 * elements) {
       const Tap tap = g.tap_at(first_tap + element, g.planar_input);
-#pragma unroll 1
-      for (int y = 0; y < tile.height; ++y) {
-        Size at = conv.input_position({tile.z, tile.y + y, first_x}, tap);
+      const Size reach = {tap.t * g.dilation.d, tap.r * g.dilation.h, tap.s * g.dilation.w};
+      const auto each_pixel = [&](auto unrolling, auto exists) {
         const char* from =
-            static_cast<const char*>(input) + (conv.input.offset(n, at.d, at.h, at.w) + tap.c * conv.input.c) * kBytes;
-        const uint32_t row_width = conv.input.holds(at.d, at.h, 0) ? conv.input.size.w : 0;
-#pragma unroll 2
-        for (int x = first; x < tile.width; x += 4, at.w += x_step, from += step) {
-          move(rows + (y * tile.width + x) * pitch + element * kBytes, from, uint32_t(at.w) < row_width);
+            origin + (conv.input.offset(0, reach.d, reach.h, reach.w) + tap.c * conv.input.c) * kBytes + first * step;
+        Shared to = rows + first * pitch + element * kBytes;
+#pragma unroll 1
+        for (int pixel = first; pixel < tile.pixels(); pixel += 4 * unrolling) {
+#pragma unroll
+          for (int i = 0; i < unrolling; ++i, from += 4 * step, to += 4 * pitch) {
+            const uint32_t y = tile.by_width.quotient(pixel + 4 * i);
+            if (pixel + 4 * i < tile.pixels()) move(to, from + y * gap, exists(y, pixel + 4 * i - y * tile.width));
+          }
         }
+      };
+      if (conv.is_padded()) {
+        each_pixel(Constant<1>{}, [&](uint32_t y, uint32_t x) {
+          return conv.input.holds(corner.d + reach.d, corner.h + reach.h + y * g.stride.h,
+                                  corner.w + reach.w + (images_abreast ? 0 : x * g.stride.w));
+        });
+      } else {
+        each_pixel(Constant<4>{}, [](uint32_t, uint32_t) { return true; });
       }
     }
   };

@@ -41,6 +41,9 @@ struct Launch {
   void (*kernel)(tilegen_problem, tilegen_arguments);
   int32_t threads, shared_memory, blocks_per_multiprocessor, passes;
   uint64_t workspace_per_block;
+  struct {
+    int32_t threads, shared_memory;
+  } later_block;  // for the passes after the first, unless it has no threads
 };
 
 // What the cost model knows of a native kernel. The last two are 0 in a few-channels one.

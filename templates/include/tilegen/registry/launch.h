@@ -106,13 +106,16 @@ inline cudaError_t launch(const Entry& entry, const Target& target, std::atomic<
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config = {
+    cudaLaunchConfig_t config = {
         dim3(start.grid), dim3(entry.launch.threads), size_t(entry.launch.shared_memory), stream,
         &overlap,         unsigned(start.overlaps)};
     void* parameters[] = {&problem, &arguments};
     cudaError_t error = cudaSuccess;
     for (arguments.pass = 0; !error && arguments.pass < entry.launch.passes; ++arguments.pass) {
       error = cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(entry.launch.kernel), parameters);
+      if (const auto& later = entry.launch.later_block; later.threads) {
+        config.blockDim = later.threads, config.dynamicSmemBytes = later.shared_memory;
+      }
     }
     return error;
   };

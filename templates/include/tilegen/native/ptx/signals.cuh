@@ -21,16 +21,10 @@ TILEGEN_DEVICE void arrive(Shared signal) {
 
 TILEGEN_DEVICE bool has_ended(Shared signal, int parity) {
   uint32_t ended;
-#if __CUDA_ARCH__ >= 900
-#define TILEGEN_WAIT "mbarrier.try_wait.parity.shared.b64 p, [%1], %2, 100000;"
-#else
-#define TILEGEN_WAIT "mbarrier.test_wait.parity.shared.b64 p, [%1], %2; @!p nanosleep.u32 32;"
-#endif
-  asm volatile("{.reg .pred p;" TILEGEN_WAIT "selp.u32 %0, 1, 0, p;}"
+  asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
                : "=r"(ended)
                : "r"(detail::address(signal)), "r"(parity)
                : "memory");
-#undef TILEGEN_WAIT
   return ended;
 }
 
@@ -50,7 +44,6 @@ TILEGEN_DEVICE void arrive(Shared signal) {
 
 TILEGEN_DEVICE bool has_ended(Shared signal, int parity) {
   const bool ended = reinterpret_cast<volatile uint32_t*>(detail::pointer(signal))[1] % 2 != parity;
-  if (!ended) __nanosleep(32);
   __threadfence_block();
   return ended;
 }
@@ -59,8 +52,16 @@ TILEGEN_DEVICE bool has_ended(Shared signal, int parity) {
 
 // Waits for the end of a phase, which is the current one or the one before it. Phases alternate from parity 0.
 TILEGEN_DEVICE void await_signal(Shared signal, int parity) {
-  while (!has_ended(signal, parity)) {
+#if __CUDA_ARCH__ >= 900
+  for (uint32_t ended = 0; !ended;) {
+    asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2, 100000; selp.u32 %0, 1, 0, p;}"
+                 : "=r"(ended)
+                 : "r"(detail::address(signal)), "r"(parity)
+                 : "memory");
   }
+#else
+  while (!has_ended(signal, parity)) __nanosleep(32);
+#endif
 }
 
 // Keeps the signal's phase open until this thread's `copy_async` calls so far have finished. Call it before arriving.
@@ -82,13 +83,13 @@ TILEGEN_DEVICE void copy_lines(Shared to, const char* from, int bytes, Shared si
       "l"(from), "r"(bytes), "r"(detail::address(signal))
       : "memory");
 #else
-  for (uint32_t lanes = __ballot_sync(~0u, bytes); lanes; lanes &= lanes - 1) {
-    const int lane = __ffs(lanes) - 1, line_bytes = __shfl_sync(~0u, bytes, lane);
+  each_lane_that(bytes, [&](int lane) {
+    const int line_bytes = __shfl_sync(~0u, bytes, lane);
     const Shared line = __shfl_sync(~0u, to, lane);
     const char* source = reinterpret_cast<const char*>(__shfl_sync(~0u, uint64_t(from), lane));
 #pragma unroll 2
     for (int at = threadIdx.x % 32 * 16; at < line_bytes; at += 32 * 16) copy_async<16>(line + at, source + at, true);
-  }
+  });
   hold_for_copies(signal);
 #endif
 }

@@ -12,13 +12,27 @@
 namespace tilegen::native {
 
 TILEGEN_DEVICE int thread_index() { return threadIdx.x; }
+TILEGEN_DEVICE int thread_count() { return blockDim.x; }
 TILEGEN_DEVICE int block_index() { return blockIdx.x; }
 TILEGEN_DEVICE int block_count() { return gridDim.x; }
 
 // A value that the warp's lanes share. Telling the compiler so lets it use uniform registers and plain branches.
-TILEGEN_DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
+TILEGEN_DEVICE int uniform(int value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(~0u, value);
+#else
+  return __shfl_sync(~0u, value, 0);
+#endif
+}
 
 TILEGEN_DEVICE float from_lane_xor(float value, int bits) { return __shfl_xor_sync(~0u, value, bits); }
+
+// Calls `visit(lane)`, in the whole warp, for each lane that `wants` it.
+template <class Visit>
+TILEGEN_DEVICE void each_lane_that(bool wants, Visit visit) {
+#pragma unroll 1
+  for (uint32_t lanes = __ballot_sync(~0u, wants); lanes; lanes &= lanes - 1) visit(__ffs(lanes) - 1);
+}
 
 TILEGEN_DEVICE int lane_index() { return threadIdx.x % 32; }
 TILEGEN_DEVICE int warp_index() { return uniform(threadIdx.x / 32); }
@@ -40,6 +54,21 @@ TILEGEN_DEVICE void sync_team(int team) { asm volatile("bar.sync %0, 128;" ::"r"
 TILEGEN_DEVICE void publish_to_engines() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+// A whole team gives registers up, or waits for those of another, so that each of its threads has `Count`.
+template <int Count>
+TILEGEN_DEVICE void shrink_registers() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
+#endif
+}
+
+template <int Count>
+TILEGEN_DEVICE void grow_registers() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
 #endif
 }
 
@@ -168,21 +197,37 @@ TILEGEN_DEVICE void await_copies() {
 }
 
 // The same value, which the compiler then keeps in place of working it out again inside a loop.
-TILEGEN_DEVICE uint64_t opaque(uint64_t value) {
-  asm("" : "+l"(value));
+template <class T>
+TILEGEN_DEVICE T opaque(T value) {
+  if constexpr (sizeof value == 8) {
+    asm("" : "+l"(value));
+  } else {
+    asm("" : "+r"(value));
+  }
   return value;
 }
 
-// `base` plus the low or the high half of `halves`, in one instruction. Nothing is added if `mask` is 0.
+// The same value, from which the compiler then works nothing out ahead of time to keep in registers.
+TILEGEN_DEVICE int anew(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// Loads from `base` plus the low or the high half of `halves`, added in one instruction, unless `mask` is 0.
 constexpr uint32_t kAddHalves = 0x01000001;
-TILEGEN_DEVICE int add_half(int base, uint32_t halves, bool high, uint32_t mask = kAddHalves) {
-  return high ? __dp2a_hi(halves, mask, uint32_t(base)) : __dp2a_lo(halves, mask, uint32_t(base));
+template <int Bytes>
+TILEGEN_DEVICE Bits<Bytes> load_indexed(Shared base, uint32_t halves, bool high, uint32_t mask = kAddHalves) {
+  const uint32_t from =
+      (high ? __dp2a_hi(halves, mask, detail::address(base)) : __dp2a_lo(halves, mask, detail::address(base)));
+  return {*static_cast<const typename detail::Access<Bytes>::Type*>(__cvta_shared_to_generic(from))};
 }
 
 // Byte i of the result is the byte of high:low that the i-th hex digit of `selector` counts to.
 TILEGEN_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
   return __byte_perm(low, high, selector);
 }
+
+TILEGEN_DEVICE uint32_t high_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 
 TILEGEN_DEVICE uint32_t funnel_shift(uint32_t low, uint32_t high, int bits) { return __funnelshift_r(low, high, bits); }
 

@@ -10,6 +10,7 @@ constexpr int kSignalBytes = 8;
 using machine::arrive;
 using machine::await_signal;
 using machine::create_signal;
+using machine::has_ended;
 using machine::hold_for_copies;
 
 inline void copy_lines(Shared to, const char* from, int bytes, Shared signal) {

@@ -13,6 +13,7 @@
 namespace tilegen::native {
 
 inline int thread_index() { return machine::thread(); }
+inline int thread_count() { return machine::threads(); }
 inline int block_index() { return machine::block(); }
 inline int block_count() { return machine::blocks(); }
 inline int lane_index() { return thread_index() % 32; }
@@ -27,6 +28,10 @@ void sync_warps() {
 }
 inline void sync_team(int team) { machine::barrier(2 + team, 128); }
 inline void publish_to_engines() {}
+template <int>
+void shrink_registers() {}
+template <int>
+void grow_registers() {}
 inline void prefetch(const char* from, int bytes) { machine::global(from, bytes, 16, false); }
 inline void release_next_kernel() {}
 inline void await_previous_kernel() {}
@@ -52,6 +57,15 @@ inline int uniform(int value) {
 }
 
 inline int warp_index() { return uniform(thread_index() / 32); }
+
+template <class Visit>
+void each_lane_that(bool wants, Visit visit) {
+  bool all[32];
+  share(wants, all);
+  for (int lane = 0; lane < 32; ++lane) {
+    if (all[lane]) visit(lane);
+  }
+}
 
 inline float from_lane_xor(float value, int bits) {
   float all[32];
@@ -93,6 +107,8 @@ void await_copies() {
   machine::await_copies(Pending);
 }
 
+inline uint32_t high_product(uint32_t a, uint32_t b) { return uint64_t(a) * b >> 32; }
+
 inline uint32_t funnel_shift(uint32_t low, uint32_t high, int bits) {
   return (uint64_t(high) << 32 | low) >> (bits & 31);
 }
@@ -104,10 +120,15 @@ inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
   return word;
 }
 
-inline uint64_t opaque(uint64_t value) { return value; }
+template <class T>
+T opaque(T value) {
+  return value;
+}
+inline int anew(int value) { return value; }
 constexpr uint32_t kAddHalves = ~0u;
-inline int add_half(int base, uint32_t halves, bool high, uint32_t mask = kAddHalves) {
-  return base + uint16_t((halves & mask) >> 16 * high);
+template <int Bytes>
+Bits<Bytes> load_indexed(Shared base, uint32_t halves, bool high, uint32_t mask = kAddHalves) {
+  return load_shared<Bytes>(base + uint16_t((halves & mask) >> 16 * high));
 }
 
 inline float as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
