@@ -38,9 +38,9 @@ class PatchLoader {
     return tile.height ? window_.input_rows(tile.height) * window_.planes() : 0;
   }
 
-  // A thread takes a line.
-  TILEGEN_DEVICE void request(Shared patch, const Tile& tile, Shared landed) const {
-    const Span span = span_of(tile);
+  // A thread takes a line. The window may be a band of the filter's, from `first_row` on.
+  TILEGEN_DEVICE void request(Shared patch, const Tile& tile, Shared landed, int first_row = 0) const {
+    const Span span = span_of(tile, first_row);
 #pragma unroll 1
     for (int first = warp_index() % 4; first < lines(tile); first += kTeamThreads) {
       const auto line_in = [&](int lane) { return line_at(patch, span, first + 4 * lane); };
@@ -105,27 +105,28 @@ class PatchLoader {
   };
 
   // Rewrites a line's first `bytes` with so many lanes. `word_at(byte)` may read anything from that byte on.
-  template <class WordAt>
+  template <int Batch, class WordAt>
   static TILEGEN_DEVICE void rewrite(Shared place, int bytes, int lanes, WordAt word_at) {
-    constexpr int kBatch = 4;
     const int my_bytes = lane_index() < lanes ? bytes : 0;
 #pragma unroll 1
-    for (int first = 0; first < bytes; first += kBatch * 4 * lanes) {
-      const auto at = [&](int i) { return first + 4 * (i * lanes + lane_index()); };
-      uint32_t words[kBatch];
+    for (int first = 0; first < bytes; first += Batch * 4 * lanes) {
+      const int mine = first + 4 * lane_index(), left = my_bytes - mine;
+      uint32_t words[Batch];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) words[i] = word_at(at(i), at(i) < my_bytes);
+      for (int i = 0; i < Batch; ++i) {
+        if (4 * i * lanes < left) words[i] = word_at(mine + 4 * i * lanes);
+      }
       sync_warp();
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (at(i) < my_bytes) store_shared<4>(place + at(i), {words[i]});
+      for (int i = 0; i < Batch; ++i) {
+        if (4 * i * lanes < left) store_shared<4>(place + mine + 4 * i * lanes, {words[i]});
       }
     }
   }
 
   static TILEGEN_DEVICE void shift(Shared place, Shared from, int elements) {
-    rewrite(place, elements * kBytes, 32, [&](int at, bool wanted) {
-      const auto word = [&](int byte) { return wanted ? load_shared<4>((from & -4) + at + byte).word[0] : 0; };
+    rewrite<6>(place, elements * kBytes, 32, [&](int at) {
+      const auto word = [&](int byte) { return load_shared<4>((from & -4) + at + byte).word[0]; };
       return kBytes == 4 ? word(0) : funnel_shift(word(0), word(4), from * 8);
     });
   }
@@ -135,18 +136,19 @@ class PatchLoader {
     // If the lanes hold whole pixels, each meets the same channels all along the line.
     const uint32_t pixel = g.pixel_elements(), lanes = pixel > 32 ? 32 : 32 - 32 % pixel;
     const int plane = g.planar_input ? line / g.filter.d % g.channels : 0;
-    conversions.are_known &= !g.planar_input;
-    rewrite(place, elements * kBytes, lanes, [&](uint32_t at, bool wanted) {
-      if (!conversions.are_known) {
+    const auto learn = [&](uint32_t element) {
 #pragma unroll
-        for (int i = 0; i < kPerWord; ++i)
-          conversions.of[i] = conv_.conversion(plane + (at / kBytes + i + 16 * pixel - lead()) % pixel);
-      }
-      conversions.are_known = pixel <= 32;
+      for (int i = 0; i < kPerWord; ++i)
+        conversions.of[i] = conv_.conversion(plane + (element + i + 16 * pixel - lead()) % pixel);
+    };
+    if (!conversions.are_known) learn(lane_index() * kPerWord);
+    conversions.are_known = !g.planar_input;
+    rewrite<4>(place, elements * kBytes, lanes, [&](uint32_t at) {
+      if (pixel > 32) learn(at / kBytes);
       float values[kPerWord];
 #pragma unroll
       for (int i = 0; i < kPerWord; ++i) {
-        values[i] = conversions.of[i](unpack_byte(wanted ? load_shared<1>(from + at / kBytes + i).word[0] : 0));
+        values[i] = conversions.of[i](unpack_byte(load_shared<1>(from + at / kBytes + i).word[0]));
       }
       return pack_all<Conv::kOperand, kPerWord>(values).word[0];
     });
@@ -165,7 +167,7 @@ class PatchLoader {
     return reinterpret_cast<const char*>(uintptr_t(byte) & ~uintptr_t(15));
   }
 
-  TILEGEN_DEVICE Span span_of(const Tile& tile) const {
+  TILEGEN_DEVICE Span span_of(const Tile& tile, int first_row) const {
     const Geometry& g = conv_.geometry;
     const int x = tile.x * g.stride.w - conv_.pad.w, count = lead() + window_.line_elements(tile.width);
     // The line's elements before the one so many pixels on. The inner clamp keeps the product within 32 bits.
@@ -174,7 +176,7 @@ class PatchLoader {
     };
     return {input_ + (tile.n * conv_.input.n + int64_t(x) * g.pixel_elements() - lead()) * kSourceBytes,
             tile.z * g.stride.d - conv_.pad.d,
-            tile.y * g.stride.h - conv_.pad.h,
+            tile.y * g.stride.h - conv_.pad.h + first_row * g.dilation.h,
             count,
             before(-x),
             before(conv_.input.size.w - x)};
@@ -185,7 +187,9 @@ class PatchLoader {
     const Volume& input = conv_.input;
     uint32_t rest = index;
     const int z = span.front + split_off(rest, g.filter.d) * g.dilation.d;
-    const int channel = split_off(rest, g.planar_input ? g.channels : 1), y = span.top + rest;
+    const int channel = split_off(rest, g.planar_input ? g.channels : 1);
+    const int apart = window_.rows_apart();
+    const int y = span.top + rest + (apart < g.stride.h ? rest / apart * (g.stride.h - apart) : 0);
     const char* source = span.corner + (channel * input.c + z * input.d + y * input.h) * kSourceBytes;
     // Bytes land far enough in that widening never overtakes them.
     const Shared place = place_of(patch, index), landing = place + round_up(span.count * (kBytes - kSourceBytes), 16);

@@ -94,7 +94,7 @@ class WgradLoader {
 
   TILEGEN_DEVICE void request_input(const Stage& stage, const Tile& tile, int first_slot) const {
     const Shared input = stage.buffer + plan_.input;
-    if (plan_.has_patch) return loader_.request(input, tile, stage.landed());
+    if (plan_.has_patch) return loader_.request(input, tile, stage.landed(), plan_.first_row(first_slot));
     const int taps = lesser<int>(conv_.geometry.taps() - first_slot, Plan::kPartSlots);
     copy_window_rows(conv_, conv_.arguments.b, tile, images_abreast(), first_slot, taps, input, Plan::kRowPitch);
   }

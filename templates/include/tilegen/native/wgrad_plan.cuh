@@ -7,7 +7,8 @@
 namespace tilegen::native {
 
 // A stage holds a tile's output gradient in panels, its input, a word of ones, and tables of its pixels' places.
-// The input is a patch if it can be. Otherwise each pixel has a row, with those of its taps that the block works on.
+// The input is a patch if it can be. Where windows do not overlap, a part of the slots needs only a band of the
+// filter's rows there. Failing that, each pixel has a row, with those of its taps that the block works on.
 template <class Spec>
 struct WgradPlan {
   static constexpr int kBytes = bytes_of(Spec::kInput);
@@ -29,17 +30,22 @@ struct WgradPlan {
   // The extra chunk spreads a fragment's pixels over the banks.
   static constexpr int kRowPitch = kPartSlots * kBytes + 16;
 
-  Window window;
+  Window window;  // of one band
   bool has_patch = true;
+  int filter_rows, bands = 1;
   int rows = 0;  // of a tile
   Shared input = 0, ones = 0, last_table = 0, table = 0;
 
-  TILEGEN_CONSTEXPR WgradPlan(const Geometry& geometry, int width) : window{geometry, kBytes} {
-    // If windows do not overlap, a patch saves nothing, and every part of the window would load all of it.
+  TILEGEN_CONSTEXPR WgradPlan(const Geometry& geometry, int width)
+      : window{geometry, kBytes}, filter_rows(geometry.filter.h) {
+    constexpr bool kHasPairs = Spec::kFixed && kBytes == 2;
+    if (kHasPairs && window.allows_unit(2)) window.unit = 2;
     const bool overlap = geometry.filter.h > geometry.stride.h || geometry.filter.w > geometry.stride.w;
-    if (window.is_modest() && (overlap || geometry.taps() <= kPartSlots)) fit(width);
-    if (rows == 0) has_patch = false, fit(width);
-    if (Spec::kFixed && kBytes == 2 && (!has_patch || window.allows_unit(2))) window.unit = 2;
+    if (window.is_modest() && (overlap || window.slots() <= kPartSlots || cut_bands(width))) fit(width);
+    if (rows == 0) {
+      has_patch = false, bands = 1, window = {geometry, kBytes, kHasPairs ? 2 : 1};
+      fit(width);
+    }
     input = ceil_div(rows * window.width, kPanelPixels) * kPanelSize;
     ones = input + input_bytes(rows);
     last_table = ones + 16;
@@ -56,12 +62,24 @@ struct WgradPlan {
   TILEGEN_CONSTEXPR int row_step(int width) const { return has_patch ? window.row_step() : width * kRowPitch; }
 
   // A whole number of units, so that the ones start a new one.
-  TILEGEN_CONSTEXPR int slots() const { return has_patch ? window.slots() : round_up(window.geometry.taps(), 2); }
+  TILEGEN_CONSTEXPR int slots() const {
+    if (!has_patch) return round_up(window.geometry.taps(), 2);
+    const int last_rows = filter_rows - (bands - 1) * window.geometry.filter.h;
+    return (bands - 1) * kPartSlots + last_rows * window.planes() * window.run_slots();
+  }
+
+  // The filter's first row in the patch that a slot is in. The ones may follow the last band.
+  TILEGEN_CONSTEXPR int first_row(int slot) const {
+    return lesser(slot / kPartSlots, bands - 1) * window.geometry.filter.h;
+  }
 
   TILEGEN_CONSTEXPR Slot slot(int index) const {
     const Geometry& g = window.geometry;
-    return has_patch ? window.slot(index)
-                     : Slot{index < g.taps(), g.tap_at(index, g.planar_input), index % kPartSlots * kBytes};
+    if (!has_patch) return {index < g.taps(), g.tap_at(index, g.planar_input), index % kPartSlots * kBytes};
+    Slot slot = window.slot(bands > 1 ? index % kPartSlots : index);
+    slot.tap.r += first_row(index);
+    slot.used &= index < slots();
+    return slot;
   }
 
   // Tensor cores can transpose 16-bit elements, so those may lie in the panels as they do in the tensor.
@@ -75,6 +93,15 @@ struct WgradPlan {
   }
 
  private:
+  // Bands must nearly fill their parts, and have lines of several windows.
+  TILEGEN_CONSTEXPR bool cut_bands(int width) {
+    const int row_slots = window.planes() * window.run_slots(), band = kPartSlots / row_slots;
+    if (width <= 4 || 4 * band * row_slots < 3 * kPartSlots) return false;
+    bands = ceil_div(filter_rows, band);
+    window.geometry.filter.h = band;
+    return true;
+  }
+
   TILEGEN_CONSTEXPR int input_bytes(int rows) const {
     return has_patch ? window.patch_bytes(rows) : rows * row_step(window.width);
   }
@@ -105,7 +132,9 @@ struct WgradParts {
 
   TILEGEN_DEVICE WgradParts(const Convolution<Spec>& conv, const Plan& plan)
       : slots(plan.slots() + (conv.problem.bias != TILEGEN_NO_TYPE)),
-        slot_teams(plan.has_patch && is_small(conv) ? 1 : lesser(ceil_div(slots, Plan::kTeamSlots), Plan::kTeams)),
+        slot_teams(plan.has_patch && plan.bands == 1 && is_small(conv)
+                       ? 1
+                       : lesser(ceil_div(slots, Plan::kTeamSlots), Plan::kTeams)),
         slot_parts(ceil_div(slots, part_slots())),
         jobs(slot_parts * ceil_div(conv.problem.k, Spec::kColumns)) {}
 

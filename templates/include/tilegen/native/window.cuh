@@ -39,16 +39,18 @@ struct Window {
     const Geometry& g = geometry;
     return ((pixels - 1) * g.stride.w + (g.filter.w - 1) * g.dilation.w + 1) * g.pixel_elements();
   }
-  TILEGEN_CONSTEXPR int input_rows(int rows) const {
-    return (rows - 1) * geometry.stride.h + (geometry.filter.h - 1) * geometry.dilation.h + 1;
-  }
+  TILEGEN_CONSTEXPR int input_rows(int rows) const { return (rows - 1) * rows_apart() + height(); }
+
+  // A patch leaves out the input rows between windows.
+  TILEGEN_CONSTEXPR int height() const { return (geometry.filter.h - 1) * geometry.dilation.h + 1; }
+  TILEGEN_CONSTEXPR int rows_apart() const { return lesser(geometry.stride.h, height()); }
 
   // There is room for a head, and to align both ends of a line. Neighbouring lines start 20 banks apart, which on
   // most windows spares a warp that gathers from two or three of them any conflict.
   TILEGEN_CONSTEXPR int pitch() const { return round_up(line_elements(width) * bytes, 128) + 80; }
 
   // From one output pixel's place in the patch to the next one's, down and across.
-  TILEGEN_CONSTEXPR int row_step() const { return geometry.stride.h * planes() * pitch(); }
+  TILEGEN_CONSTEXPR int row_step() const { return rows_apart() * planes() * pitch(); }
   TILEGEN_CONSTEXPR int column_step() const { return geometry.stride.w * geometry.pixel_elements() * bytes; }
 
   TILEGEN_CONSTEXPR int patch_bytes(int rows) const { return input_rows(rows) * planes() * pitch(); }
