@@ -60,7 +60,8 @@ impl Sizing {
         let columns = columns_for(layer.k, if layer.filter.element == DataType::F32 { widest.min(64) } else { widest });
         let teams = match (streamed, columns) {
             (true, _) => (generation.teams - 1).min(3),
-            (false, ..=64) if layer.filter.element != DataType::F32 => generation.teams,
+            // Long windows gain more from registers than from a further team.
+            (false, ..=64) if layer.filter.element != DataType::F32 && filter_bytes < 640 => generation.teams,
             (false, _) => generation.teams.min(4),
         };
         Self { columns, teams, tiles: 1, streamed }

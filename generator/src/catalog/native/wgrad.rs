@@ -1,6 +1,6 @@
 //! How the wgrad kernels are sized.
 
-use tilegen_manifest::{Problem, native::Block};
+use tilegen_manifest::{Problem, TensorLayout, native::Block};
 
 use super::{
     sizing::{Generation, Sizing, columns_for, taps},
@@ -13,7 +13,7 @@ pub const FEW_CHANNELS_COLUMNS: &[u32] = &[64, 32];
 /// A working team holds `tiles` times 64 of the window's taps. A second tile halves the look-ups of pixels, and a
 /// further team spares a large window a second pass over dy.
 pub fn fitted(generation: Generation, layer: &Problem) -> Sizing {
-    let needed = taps(layer).saturating_add(taps(layer) / 16).div_ceil(64);
+    let needed = slots(layer).div_ceil(64);
     let is_roomy = generation.version >= 80 && layer.input.element.bits() == 16;
     let columns = match layer.k {
         ..=32 => 32,
@@ -26,6 +26,13 @@ pub fn fitted(generation: Generation, layer: &Problem) -> Sizing {
     let has_room = columns <= if generation.version >= 80 { 64 } else { 32 };
     let tiles = if has_room && needed != 1 && needed != u64::from(teams - 1) { 2 } else { 1 };
     Sizing { columns, teams, tiles, streamed: false }
+}
+
+/// The window's taps, with each run of them that lie side by side padded to whole pairs.
+fn slots(layer: &Problem) -> u64 {
+    let pixel = if layer.input.layout == TensorLayout::ChannelsFirst { 1 } else { u64::from(layer.c) };
+    let run = pixel * u64::from(layer.filter_size[2]);
+    (taps(layer) / run).saturating_mul((run + pixel * u64::from(layer.pad_begin[2]) % 2).next_multiple_of(2))
 }
 
 /// One team can add up the blocks' sums. Launches overlap from Hopper on, if the sums leave it the registers.

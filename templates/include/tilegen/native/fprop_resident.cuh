@@ -17,6 +17,8 @@ struct ResidentPlan {
   static constexpr int kBytes = bytes_of(kOperand);
   static constexpr Unit kUnit = unit_for(kOperand, Spec::kColumns);
   static constexpr int kTabledBatch = kUnit == Unit::kMultiplyAdd ? 1 : 2;
+  // The rows times steps that an unrolled gather may hold in registers at a time.
+  static constexpr int kMostRowSteps = kUnit == Unit::kTeam && Spec::kThreads <= 512 && Spec::kColumns <= 64 ? 20 : 12;
   static constexpr bool kIsPlain = kOperand == TILEGEN_F32;
   static constexpr int kStages = 3;
 

@@ -44,7 +44,7 @@ class UnrolledGather {
   static constexpr int kUnitBytes = Plan::fixed().window.unit * Plan::fixed().window.bytes;
   static constexpr int kUnits = 8 / kUnitBytes;
   static constexpr int kSteps = Plan::fixed().window.steps();
-  static constexpr int kBatch = ceil_div(kSteps, ceil_div(kSteps, 12 / Product::kRows));
+  static constexpr int kBatch = ceil_div(kSteps, ceil_div(kSteps, Plan::kMostRowSteps / Product::kRows));
 
   // Each member has 16 bits of these. Steps differ mostly by their base, so the compiler shares the look-ups.
   struct Step {
@@ -73,6 +73,7 @@ class UnrolledGather {
   }
 
   static TILEGEN_DEVICE uint32_t look_up(uint64_t table, int member) {
+    if (table == uint16_t(table) * 0x0001'0001'0001'0001u) return uint16_t(table);
     return permute_bytes(table, table >> 32, 0x10 + 0x22 * member) & 0xffff;
   }
 

@@ -87,7 +87,7 @@ class Ring {
   template <class Note, class Settle, class Use>
   TILEGEN_DEVICE void work(bool settles, Settle settle, Use use) {
     Ring ahead = *this;
-    bool more_to_settle = settles;
+    int more_to_settle = settles;
 #pragma unroll 1
     for (int settled = 0;; --settled) {
 #pragma unroll 1

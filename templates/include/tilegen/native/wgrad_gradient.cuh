@@ -9,7 +9,7 @@ namespace tilegen::native {
 template <class Spec>
 class GradientTile {
   using Plan = WgradPlan<Spec>;
-  static constexpr int kBytes = Plan::kBytes, kColumns = Spec::kColumns, kPerChunk = 16 / kBytes;
+  static constexpr int kBytes = Plan::kBytes, kColumns = Spec::kColumns;
 
  public:
   TILEGEN_DEVICE GradientTile(const Plan& plan, const Volume& dy, const char* corner, const Tile& tile, int channels)
@@ -24,21 +24,18 @@ class GradientTile {
     const uint32_t run = is_planar() ? (gap_bytes_ ? tile.width : pixels_) : channels;
     const uint32_t bits = uintptr_t(corner) | (is_planar() ? channel_bytes_ : pixel_bytes_) | gap_bytes_ | run * kBytes;
     // Chunks have offsets of 32 bits.
-    const bool is_near = (pixel_bytes_ * pixels_ + gap_bytes_ * tile.height) >> 31 == 0;
+    const bool is_near = is_planar() || (pixel_bytes_ * pixels_ + gap_bytes_ * tile.height) >> 31 == 0;
     copy_width_ = is_planar() || plan.is_transposed() ? copy_width(bits | 4 * !is_near) : 0;
   }
 
   TILEGEN_DEVICE void request(Shared panels) const {
-    if (copy_width_ == 16) {
-      if (is_planar()) return copy_chunks<true, true>(panels);
-      return gap_bytes_ ? copy_chunks<false, true>(panels) : copy_chunks<false, false>(panels);
-    }
-    if (kBytes == 4 || copy_width_ == 4) {
-      copy_pieces<4>(panels);
+    if (is_planar()) {
+      copy_width_ == 16 ? copy_pieces<true, 16>(panels) : copy_small_pieces<true>(panels);
+    } else if (copy_width_ == 16) {
+      gap_bytes_ ? copy_pixels<true>(panels) : copy_pixels<false>(panels);
     } else {
-      copy_pieces<kBytes>(panels);
+      copy_small_pieces<false>(panels);
     }
-    clear_rest(panels);
   }
 
  private:
@@ -56,70 +53,83 @@ class GradientTile {
                                           : in_panel(channel, inner * kBytes));
   }
 
-  // One warp issues only so fast. So a thread keeps to the same chunks of every panel, whose places are constants.
-  template <bool Planar, bool HasGaps>
-  TILEGEN_DEVICE void copy_chunks(Shared panels) const {
-    if constexpr (Planar || Plan::kCanTranspose) {
-      constexpr int kAbreast = Planar || kColumns % 64 == 0 ? 8 : 4, kRuns = kTeamThreads / kAbreast;
-      constexpr int kCopies = kColumns / 16;
-      const uint32_t run = mine() / kAbreast, element = mine() % kAbreast * kPerChunk;
-      const Shared place = place_of(Planar ? element : run, Planar ? run : element);
-      const char* corner = opaque(corner_ + (Planar ? run : element) * channel_bytes_);
-      const uint32_t pixel_bytes = pixel_bytes_, gap_bytes = gap_bytes_;
+  // The usual case. Each instruction delays the workers, so a thread keeps to the same chunks of every panel.
+  template <bool HasGaps>
+  TILEGEN_DEVICE void copy_pixels(Shared panels) const {
+    if constexpr (Plan::kCanTranspose) {
+      constexpr int kAbreast = kColumns % 64 == 0 ? 8 : 4, kStep = kTeamThreads / kAbreast;
+      const uint32_t my_pixel = mine() / kAbreast, my_channel = mine() % kAbreast * 8;
+      const Shared place = place_of(my_pixel, my_channel);
+      const char* corner = opaque(corner_ + my_channel * kBytes);
+      const uint32_t pixel_bytes = pixel_bytes_, gap_bytes = HasGaps ? gap_bytes_ : 0;
 #pragma unroll 1
       for (int first = 0; first < pixels_; first += Plan::kPanelPixels, panels += Plan::kPanelSize) {
 #pragma unroll
-        for (int i = 0; i < kCopies; ++i) {
-          const uint32_t across = Planar ? 0 : i * kRuns % 64,
-                         down = Planar ? i * kRuns : i * kRuns / 64 * kAbreast * kPerChunk;
-          const uint32_t pixel = first + across + (Planar ? element : run);
-          const uint32_t offset = pixel * pixel_bytes + (HasGaps ? by_width_.quotient(pixel) * gap_bytes : 0);
-          const char* from = corner + offset + down * channel_bytes_;
+        for (int i = 0; i < kColumns / 16; ++i) {
+          const uint32_t later = i * kStep % 64, channels = i * kStep / 64 * kAbreast * 8;
+          const uint32_t pixel = first + my_pixel + later;
+          const uint32_t offset = pixel * pixel_bytes + by_width_.quotient(pixel) * gap_bytes;
           const bool is_linear = kAbreast == 8 || kColumns == 32;
-          copy_async<16>(panels + (is_linear ? place + place_of(across, down) : place_of(run + across, element + down)),
-                         from, pixel < pixels_ && (Planar ? run : element) + down < channels_);
+          copy_async<16>(panels + (is_linear ? place + place_of(later, channels)
+                                             : place_of(my_pixel + later, my_channel + channels)),
+                         corner + offset + channels * kBytes, pixel < pixels_ && my_channel + channels < channels_);
         }
       }
     }
   }
 
-  // Loads of less than a word go in large batches, since nothing else hides their latency.
-  template <int Bytes>
+  template <bool Planar>
+  TILEGEN_DEVICE void copy_small_pieces(Shared panels) const {
+    // Few bytes are in flight at a time, so each channel's run is asked for ahead.
+    if (Planar && gap_bytes_ == 0 && mine() < channels_) prefetch_within(source_of(0, mine()), pixels_ * kBytes);
+    if constexpr (kBytes == 2) {
+      if (copy_width_ != 4) return copy_pieces<Planar, 2>(panels);
+    }
+    copy_pieces<Planar, 4>(panels);
+  }
+
+  // A run is what lies side by side: a channel's pixels, or a pixel's channels. A thread takes the same piece of many.
+  template <bool Planar, int Bytes>
   TILEGEN_DEVICE void copy_pieces(Shared panels) const {
-    constexpr int kElements = Bytes / kBytes, kBatch = Bytes == 4 ? 2 : 10;
-    const uint32_t run = uint32_t(anew(is_planar() ? pixels_ : channels_)) / kElements,
-                   pieces = pixels_ * channels_ / kElements;
-    const Divisor by_run(run);
+    constexpr int kElements = Bytes / kBytes, kAbreast = Planar ? kPanelBytes / Bytes : 8,
+                  kStep = kTeamThreads / kAbreast;
+    // The places repeat after so many steps, so many bytes further on.
+    constexpr int kPeriod = Planar ? ceil_div(8, kStep) : Plan::kPanelPixels / kStep;
+    constexpr int kPeriodBytes = Planar ? kPeriod * kStep * kPanelBytes : Plan::kPanelSize;
+    // Loads of less than a word go in large batches, since nothing else hides their latency.
+    constexpr int kBatch = Bytes < 4 ? 16 : 4;
+    const uint32_t padded = round_up(pixels_, Plan::kPanelPixels), my_run = mine() / kAbreast;
+    const uint32_t runs = Planar ? channels_ : padded, length = Planar ? padded : channels_;
 #pragma unroll 1
-    for (uint32_t first = mine(); first < pieces; first += kBatch * kTeamThreads) {
-      Shared places[kBatch];
-      Bits<Bytes> loaded[kBatch];
+    for (uint32_t element = mine() % kAbreast * kElements; element < length; element += kAbreast * kElements) {
+      Shared places[kPeriod];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const uint32_t index = first + i * kTeamThreads, across = by_run.quotient(index);
-        const uint32_t along = (index - across * run) * kElements;
-        const uint32_t pixel = is_planar() ? along : across, channel = is_planar() ? across : along;
-        places[i] = panels + place_of(pixel, channel);
-        if constexpr (Bytes < 4) {
-          loaded[i] = load_global<Bytes>(source_of(pixel, channel), index < pieces);
-        } else if (index < pieces) {
-          copy_async<4>(places[i], source_of(pixel, channel), true);
+      for (int i = 0; i < kPeriod; ++i) {
+        const uint32_t run = my_run + i * kStep;
+        places[i] = panels + (Planar ? place_of(element, run) : place_of(run, element));
+      }
+      const char* start = Planar ? source_of(element, my_run) : nullptr;
+#pragma unroll 1
+      for (uint32_t first = my_run, offset = 0; first < runs; first += kBatch * kStep) {
+        const auto place = [&](int i) { return places[i % kPeriod] + offset + i / kPeriod * kPeriodBytes; };
+        Bits<Bytes> loaded[kBatch];
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i, start += kStep * channel_bytes_) {
+          const uint32_t run = first + i * kStep;
+          const char* from = Planar ? start : source_of(run, element);
+          const bool exists = run < runs && (Planar ? element : run) < pixels_;
+          if constexpr (Bytes < 4) {
+            loaded[i] = load_global<Bytes>(from, exists);
+          } else if (run < runs) {
+            copy_async<Bytes>(place(i), from, exists);
+          }
         }
-      }
 #pragma unroll
-      for (int i = 0; i < kBatch && Bytes < 4; ++i) {
-        if (first + i * kTeamThreads < pieces) store_shared(places[i], loaded[i]);
+        for (int i = 0; i < kBatch && Bytes < 4; ++i) {
+          if (first + i * kStep < runs) store_shared(place(i), loaded[i]);
+        }
+        offset += kBatch / kPeriod * kPeriodBytes;
       }
-    }
-  }
-
-  TILEGEN_DEVICE void clear_rest(Shared panels) const {
-    const int at_once = plan_.is_transposed() ? 8 : 1, pieces = kColumns / at_once;
-    const uint32_t end = round_up(pixels_, Plan::kPanelPixels) * pieces;
-#pragma unroll 1
-    for (uint32_t i = pixels_ * pieces + mine(); i < end; i += kTeamThreads) {
-      const Shared place = panels + place_of(i / pieces, i % pieces * at_once);
-      plan_.is_transposed() ? store_shared<16>(place, {}) : store_shared<kBytes>(place, {});
     }
   }
 

@@ -17,7 +17,7 @@ class WgradWorker {
   static constexpr int kPixels = Plan::kStepPixels / 4, kUnit = Plan::unit(), kLoads = Sums::kRows / kUnit * kPixels;
   // As many steps at a time as leave registers for the sums.
   static constexpr int kRoom = (Plan::kWorkerRegisters - Plan::kSums - 22) / (kLoads + 2 * Sums::kRows);
-  static constexpr int kBatch = Sums::kUnit == Unit::kMultiplyAdd || kRoom < 2 ? 1 : 2;
+  static constexpr int kBatch = Sums::kUnit == Unit::kMultiplyAdd || kRoom < 2 || Spec::kColumns > 96 ? 1 : 2;
 
  public:
   TILEGEN_DEVICE WgradWorker(const Plan& plan, const WgradParts<Spec>& parts, const Loader& loader)
@@ -91,8 +91,10 @@ class WgradWorker {
         Gathered gathered[kBatch];
 #pragma unroll
         for (int step = 0; step < kBatch; ++step) gathered[step] = gather(rows, panel, first + step, Sums::member());
-        product.finish();
+        if constexpr (kBytes == 2) product.finish();
         start(first, [&](int step, int) { return arrange(gathered[step]); });
+        // Tf32 is rounded in the registers that it was loaded into.
+        if constexpr (kBytes == 4) product.finish();
       }
     }
   }

@@ -20,18 +20,20 @@ struct Slot {
 
 struct Window {
   Geometry geometry;
-  int bytes;      // of an element
-  int unit = 1;   // elements that a thread loads at once
-  int width = 0;  // output pixels that a line serves at most
+  int bytes;              // of an element
+  int unit = 1;           // elements that a thread loads at once
+  int width = 0;          // output pixels that a line serves at most
+  bool by_lines = false;  // whether each member of a group takes a line of its own, while four are left
 
   TILEGEN_CONSTEXPR int planes() const { return geometry.filter.d * (geometry.planar_input ? geometry.channels : 1); }
+  TILEGEN_CONSTEXPR int lines() const { return geometry.filter.h * planes(); }
   TILEGEN_CONSTEXPR int run() const { return geometry.filter.w * geometry.pixel_elements(); }
 
   // The elements that precede a row's padding when the row itself starts on a multiple of `step`, a power of two.
   TILEGEN_CONSTEXPR int lead(int pad, int step) const { return (0u - pad) * geometry.pixel_elements() % step; }
   TILEGEN_CONSTEXPR int lead() const { return lead(geometry.usual_pad, unit); }
   TILEGEN_CONSTEXPR int run_slots() const { return round_up(lead() + run(), unit); }
-  TILEGEN_CONSTEXPR int slots() const { return geometry.filter.h * planes() * run_slots(); }
+  TILEGEN_CONSTEXPR int slots() const { return lines() * run_slots(); }
   TILEGEN_CONSTEXPR int steps() const { return ceil_div(slots() * bytes, kStepBytes); }
 
   // The input elements of a line, and the input rows, under so many output pixels.
@@ -46,8 +48,8 @@ struct Window {
   TILEGEN_CONSTEXPR int rows_apart() const { return lesser(geometry.stride.h, height()); }
 
   // There is room for a head, and to align both ends of a line. Neighbouring lines start 20 banks apart, which on
-  // most windows spares a warp that gathers from two or three of them any conflict.
-  TILEGEN_CONSTEXPR int pitch() const { return round_up(line_elements(width) * bytes, 128) + 80; }
+  // most windows spares a warp that gathers from two or three of them any conflict; or 24, for four.
+  TILEGEN_CONSTEXPR int pitch() const { return round_up(line_elements(width) * bytes, 128) + (by_lines ? 96 : 80); }
 
   // From one output pixel's place in the patch to the next one's, down and across.
   TILEGEN_CONSTEXPR int row_step() const { return rows_apart() * planes() * pitch(); }
@@ -98,10 +100,12 @@ struct Window {
     return {at >= 0 && at < run(), tap, line * pitch() + (lead() + s * g.dilation.w * g.pixel_elements() + c) * bytes};
   }
 
-  // The slot at a byte of a member's 8 in a step. The four members load consecutive units.
+  // The slot at a byte of a member's 8 in a step. The four members load the same unit of four lines, which needs no
+  // masks or offsets of their own, or else consecutive units.
   TILEGEN_CONSTEXPR int slot_index(int step, int member, int byte) const {
-    const int element = byte / bytes;
-    return step * kStepBytes / bytes + (element / unit * 4 + member) * unit + element % unit;
+    const int mine = (step * 8 + byte) / bytes,
+              piece = by_lines && mine < lines() / 4 * run_slots() ? run_slots() : unit;
+    return (mine / piece * 4 + member) * piece + mine % piece;
   }
 
   // Whether every pixel's runs start at the same place in a unit of so many elements.
@@ -115,6 +119,8 @@ struct Window {
     for (Window next = *this; next.unit * bytes <= 8 && allows_unit(next.unit); next.unit *= 2) {
       if (next.cost() <= best.cost()) best = next;
     }
+    // A warp's pixels must then fall on different banks of each eight.
+    best.by_lines = best.unit * bytes >= 4 && best.column_step() / (best.unit * bytes) % 2 == 1;
     return best;
   }
 
