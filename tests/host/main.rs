@@ -7,7 +7,7 @@ use emulator::Emulator;
 use rayon::prelude::*;
 use tilegen::case::{Case, Recipe, draw};
 use tilegen_generator::{Request, problems};
-use tilegen_manifest::{Backend, ConvKind, Kernel, Problem};
+use tilegen_manifest::{Backend, ConvKind, DataType, Kernel, Problem, Tensor, TensorLayout};
 
 fn check(architecture: &str, request: Request) {
     let architecture = architecture.parse().unwrap();
@@ -129,15 +129,30 @@ fn dgrad_kernels() {
         "90a",
         "alexnet, 1, 1, 64, 64, 3, 64,  1, 11, 11, 4,  4,  2, 1, f16,  nhwc
          planar,  1, 1, 64, 64, 3, 32,  1, 3,  3,  2,  2,  1, 1, bf16, nchw
+         grey,    1, 1, 64, 64, 1, 64,  1, 5,  5,  1,  1,  2, 1, f16,  nchw
+         depths,  1, 8, 16, 16, 4, 32,  3, 3,  3,  1,  1,  1, 1, f16,  nhwc
+         parts,   1, 1, 64, 64, 13, 16, 1, 7,  7,  2,  2,  3, 1, f16,  nchw
          patches, 1, 1, 64, 64, 3, 384, 1, 16, 16, 16, 16, 0, 1, f16,  nhwc",
     );
     check(
         "80",
-        "volume,  1, 8, 16, 16, 4, 16,  3, 3,  3,  1,  1,  1, 1, tf32, nhwc
+        "volume,  1, 8, 16, 16, 4, 16,  3, 3,  3,  1,  1,  1, 1, tf32, nchw
          folded,  1, 1, 64, 64, 1, 10,  1, 2,  5,  1,  1,  0, 2, f16,  nhwc
          sparse,  1, 1, 64, 64, 2, 16,  1, 2,  2,  3,  3,  1, 1, f32,  nhwc",
     );
+    check_named("90a", "sm90_f16_dgrad_few_channels_k8");
     check_named("80", "sm80_bf16_dgrad_few_channels_k8");
+}
+
+/// The alignment of dy's rows decides how its planes are loaded, and random cases seldom have the best.
+#[test]
+fn dgrad_copies_aligned_planes() {
+    let planar = Tensor::packed(DataType::F16, TensorLayout::ChannelsFirst);
+    for (width, k) in [(48, 72), (44, 24)] {
+        let layer = Problem::new(7, [1, 6, width], 3, k, [1, 4, 4]);
+        let strided = Problem { stride: [1, 2, 2], pad_begin: [0, 1, 1], pad_end: [0, 1, 1], ..layer };
+        check_case(Recipe::new(Problem { conv_kind: ConvKind::Dgrad, input: planar, output: planar, ..strided }, 1));
+    }
 }
 
 /// A stride that does not divide the filter leaves zero weights between a NaN and its neighbours' sums.

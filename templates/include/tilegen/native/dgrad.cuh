@@ -1,4 +1,5 @@
-// The input's gradient: with the filter resident in shared memory if its shape is known and it fits, else streamed.
+// The input's gradient: by marching, if the filter fits in shared memory and the kernel is not for patches; else
+// streamed.
 #pragma once
 
 #include "tilegen/native/dgrad_resident.cuh"
@@ -7,19 +8,25 @@
 namespace tilegen::native {
 
 template <class Spec>
+TILEGEN_CONSTEXPR bool is_for_patches() {
+  if constexpr (Spec::kFixed) return Spec::kStreamed;
+  return Spec::kColumns > 16;
+}
+
+template <class Spec>
 TILEGEN_DEVICE void dgrad(const tilegen_problem& problem, const tilegen_arguments& arguments) {
   const Convolution<Spec> conv(problem, arguments);
   release_next_kernel();
-  if constexpr (!Spec::kFixed) {
-    StreamedDgrad<Spec, Spec::kColumns>(conv).run();
-  } else if constexpr (Spec::kStreamed) {
+  if constexpr (is_for_patches<Spec>()) {
     StreamedDgrad<Spec, Spec::kColumns>(conv).run();
   } else {
-    if constexpr (MarchShape<Spec>::kPossible) {
-      const MarchPlan<Spec> plan(conv);
-      if (plan.fits()) return ResidentDgrad<Spec>(plan).run();
+    if constexpr (MarchShape<Spec>::kPart > 0) {
+      if (Cells::suit(conv.geometry)) {
+        const MarchPlan<Spec> plan(conv);
+        if (plan.fits()) return ResidentDgrad<Spec>(plan).run();
+      }
     }
-    StreamedDgrad<Spec, (Spec::geometry().channels > 8 ? 32 : 8)>(conv).run();
+    StreamedDgrad<Spec, (compiled_geometry<Spec>().channels > 8 ? 32 : 8)>(conv).run();
   }
 }
 

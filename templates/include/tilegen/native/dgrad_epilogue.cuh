@@ -12,37 +12,56 @@ struct Target {
   Shared factors;
 };
 
-// With `vectors`, each `Vector` values lie side by side, are aligned, and exist if their first does.
-template <int Vector, class Spec, int Count, class TargetOf>
-TILEGEN_DEVICE void write_gradient(const Convolution<Spec>& conv, float (&values)[Count], bool vectors,
-                                   TargetOf target_of) {
-  constexpr tilegen_type kType = Spec::kInput;
-  const auto each = [&](auto step, auto visit) {
+// Whether the gradient is only the sums times alpha.
+template <class Spec>
+TILEGEN_DEVICE bool is_plain(const Convolution<Spec>& conv) {
+  return !(conv.problem.scale | conv.problem.bias | conv.problem.activation | as_bits(conv.arguments.beta));
+}
+
+// Turns sums into the values to store.
+template <class Spec, int Count, class TargetOf>
+TILEGEN_DEVICE void finish_gradient(const Convolution<Spec>& conv, float (&values)[Count], TargetOf target_of) {
+  const auto each = [&](auto visit) {
 #pragma unroll
-    for (int i = 0; i < Count; i += step.value) visit(values[i], target_of(i));
-  };
-  const auto store = [&](auto step) {
-    each(step, [&](float& value, Target to) { store_global(to.at, pack_all<kType, step.value>(&value), to.exists); });
+    for (int i = 0; i < Count; ++i) visit(values[i], target_of(i));
   };
   const float beta = conv.arguments.beta;
-  // One test passes over all that a plain gradient does not need.
-  if (conv.problem.scale | conv.problem.bias | conv.problem.activation | as_bits(beta)) {
-    each(Constant<1>{}, [&](float& value, Target to) {
+  if (!is_plain(conv)) {
+    each([&](float& value, Target to) {
       const Bits<8> factors = load_shared<8>(to.factors);
       value = fmaf(value, as_float(factors.word[0]), as_float(factors.word[1]));
     });
     if (beta != 0) {
-      each(Constant<1>{}, [&](float& value, Target to) { value += beta * load_element<kType>(to.at, 0, to.exists); });
+      each([&](float& value, Target to) { value += beta * load_element<Spec::kInput>(to.at, 0, to.exists); });
     }
     activate(values, conv.problem.activation, conv.arguments.negative_slope);
   } else {
-    each(Constant<1>{}, [&](float& value, Target) { value *= conv.arguments.alpha; });
+    each([&](float& value, Target) { value *= conv.arguments.alpha; });
   }
+}
+
+// With `vectors`, each `Vector` values lie side by side, are aligned, and exist if their first does.
+template <int Vector, tilegen_type Type, int Count, class TargetOf>
+TILEGEN_DEVICE void store_gradient(const float (&values)[Count], bool vectors, TargetOf target_of) {
+  const auto store = [&](auto step) {
+#pragma unroll
+    for (int i = 0; i < Count; i += step.value) {
+      const Target to = target_of(i);
+      store_global(to.at, pack_all<Type, step.value>(values + i), to.exists);
+    }
+  };
   if (Vector == 1 || vectors) {
     store(Constant<Vector>{});
   } else {
     store(Constant<1>{});
   }
+}
+
+template <int Vector, class Spec, int Count, class TargetOf>
+TILEGEN_DEVICE void write_gradient(const Convolution<Spec>& conv, float (&values)[Count], bool vectors,
+                                   TargetOf target_of) {
+  finish_gradient(conv, values, target_of);
+  store_gradient<Vector, Spec::kInput>(values, vectors, target_of);
 }
 
 }  // namespace tilegen::native

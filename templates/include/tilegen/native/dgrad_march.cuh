@@ -1,135 +1,160 @@
 // How the marching kernel shares out the input's gradient and its shared memory.
 //
-// The padded input is cut into cells of one stride. A cell is reached by the pixel of dy in its own place, and by
-// those up to a few lags to the left and above. The rows of cells of all images and depths stand side by side, each
-// after a halo for its lags, to make one very wide picture. A block goes down a band of that, 64 columns a team.
+// The rows of cells of all images and depths stand side by side, with enough zeros between them for the lags, to make
+// one very wide picture. A block goes down a band of that, 64 columns a team, for one part of the cells' values.
 #pragma once
 
-#include "tilegen/native/convolution.cuh"
-#include "tilegen/native/panel_product.cuh"
+#include "tilegen/native/dgrad_shape.cuh"
 #include "tilegen/native/ring.cuh"
+#include "tilegen/native/tiles.cuh"
 
 namespace tilegen::native {
 
-template <class Spec>
-struct MarchShape {
-  static constexpr int kChannels = Spec::geometry().channels;
-  static constexpr Size kFilter = Spec::geometry().filter, kStride = Spec::geometry().stride;
-  static constexpr Size kDilation = Spec::geometry().dilation;
-
-  // Where a cell has too few values to keep the tensor cores busy, several are folded into one. Its pixels of dy then
-  // take turns, as depth taps do.
-  static constexpr double kUnfolded = 1.0 * kStride.h * kStride.w * kChannels;
-  static constexpr int kFold = kFilter.w > 3 && kUnfolded <= 2 ? 4 / kUnfolded : 1;
-  static constexpr int kTurns = kFilter.d * kFold;
-  static constexpr int kCellHeight = kStride.h, kCellWidth = kFold * kStride.w;
-  static constexpr int kLagsAcross = ((kFilter.w - 1) * kDilation.w + (kFold - 1) * kStride.w) / kCellWidth + 1;
-  static constexpr int kLagsDown = (kFilter.h - 1) * kDilation.h / kCellHeight + 1;
-
-  static constexpr double kValues = kFold * kUnfolded;
-  static constexpr bool kPossible =
-      kValues <= 128 && kLagsDown * round_up(kValues, 4) <= 160 && kLagsAcross <= 32 && kTurns <= 32 && kStride.d == 1;
+// One of the blocks that share a part.
+struct MarchJob {
+  int part;
+  uint32_t share, shares;
+  int direction;  // 1 for down, -1 for up
 };
 
 // A stretch of rows of cells in one band.
 struct March {
   uint32_t first_column;
-  int first_read, first_written;  // rows of dy, and of cells
-  int reads, writes;              // each of the last reads finishes a row
+  int direction, first_read, first_written;
+  int reads, writes;  // each of the last reads finishes a row
 };
 
-// A column of the wide picture. Its `cell` is negative in a halo.
+// A column of the wide picture, in cells. Depths count from the input's front, and `x` from its padding's left.
 struct WideColumn {
-  int n, z, cell;
+  int n, z, x;
   bool exists;
 };
 
 template <class Spec>
 struct MarchPlan : MarchShape<Spec> {
   using S = MarchShape<Spec>;
-  static constexpr int kBytes = bytes_of(Spec::kFilter);
-  static constexpr int kTeams = Spec::kThreads / kTeamThreads - 1;
-  static constexpr int kBandColumns = 64 * kTeams, kHalo = S::kLagsAcross - 1;
 
-  // The product's columns are a cell's values, for each lag down.
-  static constexpr int kCellColumns = round_up(S::kValues, 4);
-  static constexpr int kColumns = panel_product_columns(Spec::kFilter, S::kLagsDown* kCellColumns);
-
-  // A stage is a panel with a slice of `Spec::kColumns` channels from each column. The filter has as many steps for
-  // each lag across.
-  static constexpr int kSliceBytes = Spec::kColumns * kBytes, kSliceSteps = kSliceBytes / kStepBytes;
-  static constexpr int kStageBytes = kBandColumns * kPanelBytes;
-  static constexpr int kSliceFilterBytes = ceil_div(S::kLagsAcross * kSliceSteps, kPanelSteps) * kColumns * kPanelBytes;
-  static_assert(kSliceSteps > 0 && kPanelSteps % kSliceSteps == 0, "a slice must be one, two or four steps");
-
-  // More loads in flight than this only slow the memory down.
   static constexpr int kMostStages = 8;
 
-  // Shared memory: the stages' heads, these two tables, the filter, and the stages.
-  static constexpr Shared kSources = kMostStages * kStageHeadBytes;
-  static constexpr Shared kFactors = kSources + kBandColumns * 16;
-  static constexpr Shared kPanels = round_up(kFactors + kCellColumns * 8, 1024);
+  // Tensor cores can load squares of 16-bit elements the other way round.
+  static constexpr bool kTransposes = S::kBytes == 2 && __CUDA_ARCH__ >= 750;
+
+  // Shared memory: the stages' heads, a signal that the first filter is staged, two tables, the filter, and the stages.
+  static constexpr Shared kStaged = kMostStages * kStageHeadBytes, kSources = kStaged + 16;
+  static constexpr Shared kFactors = kSources + S::kBandColumns * 16;
+  static constexpr Shared kPanels = round_up(kFactors + S::kPart * 8, 1024);
 
   const Convolution<Spec>& conv;
-  int slices, stages;
+  const int slices;
+  const Cells cells;
+  int slice_filter_bytes, stages;
   Shared buffers;
-  int first_cell, shift, pitch;  // the first cell starts `shift` before a row, and rows are `pitch` columns apart
-  int first_row, rows;           // of cells
+  bool copies;  // whether dy is aligned well enough to be copied, or else is gathered through registers
+  int granule;  // the columns in one copy
+  int halo;     // the columns of a band that only serve the lags of others
+  int pitch, depths, first_row, rows;
   uint64_t columns;
-  int direction;  // 1 for down, -1 for up
 
-  TILEGEN_DEVICE explicit MarchPlan(const Convolution<Spec>& conv) : conv(conv) {
-    // So many slices cannot fit, and more could overflow.
-    slices = lesser(ceil_div(conv.problem.k, Spec::kColumns), Spec::kSharedBytes / kSliceFilterBytes + 1);
-    buffers = kPanels + S::kTurns * slices * kSliceFilterBytes;
-    stages = lesser((Spec::kSharedBytes - buffers) / kStageBytes, int(kMostStages));
-    uint32_t left = conv.pad.w, top = conv.pad.h;
-    shift = split_off(left, S::kCellWidth);
-    pitch = ceil_div(conv.input.size.w + shift, S::kCellWidth) + kHalo;
-    rows = ceil_div(conv.input.size.h + split_off(top, S::kCellHeight), S::kCellHeight);
-    first_cell = left, first_row = top;
-    columns = uint64_t(conv.problem.n) * conv.input.size.d * pitch;
-    // Neighbouring blocks go opposite ways, so that they read the rows they share at one time, and those come from
-    // memory once. Depths share much more, and so all go one way.
-    direction = S::kFilter.d == 1 && S::kLagsDown > 1 && block_index() % 2 ? -1 : 1;
+  // The geometry must `suit` cells.
+  TILEGEN_DEVICE explicit MarchPlan(const Convolution<Spec>& conv)
+      : conv(conv), slices(ceil_div(conv.problem.k, S::kSlice)), cells(S::cells_of(conv.geometry, slices)) {
+    slice_filter_bytes = S::slice_filter_bytes(cells, S::kColumns);
+    buffers = kPanels + lesser<int64_t>(int64_t(cells.turns()) * slices * slice_filter_bytes, Spec::kSharedBytes);
+    stages = lesser((Spec::kSharedBytes - buffers) / S::kStageBytes, int(kMostStages));
+
+    const Volume &dx = conv.input, &dy = conv.output;
+    const uint32_t alignment = uintptr_t(conv.arguments.a) / S::kBytes | dy.h;
+    if (conv.geometry.planar_output) {
+      const uint32_t aligned = kTransposes ? lowest_bit(alignment | dy.size.w | 8) : 1;
+      granule = aligned == 4 ? 2 : aligned;
+      copies = granule > 1;
+    } else {
+      granule = 1;
+      copies = (alignment | dy.w) * S::kBytes % 16 == 0;
+    }
+    halo = (cells.w.lags() + granule - 2) & -granule;
+
+    const int lags_before = cells.w.lags() - 1 - left_pad() / cells.w.length();
+    pitch = ceil_div(left_pad() + dx.size.w, cells.w.length());
+    if (lags_before > 0) pitch = greater(pitch, ceil_div(dy.size.w, cells.w.fold) + lags_before);
+    pitch = (pitch + granule - 1) & -granule;
+    depths = ceil_div(conv.pad.d % uint32_t(cells.d.stride) + dx.size.d, cells.d.length());
+    first_row = conv.pad.h / uint32_t(cells.h.length());
+    rows = ceil_div(conv.pad.h + dx.size.h, cells.h.length()) - first_row;
+    columns = uint64_t(conv.problem.n) * depths * uint32_t(pitch);
   }
 
   // Columns, and rows of bands, are counted in 32 bits: the whole block waits for the first divisions.
-  TILEGEN_DEVICE bool fits() const { return stages >= 2 && columns >> 31 == 0 && (columns / 32 + 2) * rows >> 31 == 0; }
+  TILEGEN_DEVICE bool fits() const {
+    return stages >= 2 && halo <= 32 && cells.d.turns() * cells.w.turns() <= 32 && columns >> 31 == 0 &&
+           (columns / 32 + 2) * rows >> 31 == 0;
+  }
+
+  TILEGEN_DEVICE uint32_t left_pad() const { return uint32_t(conv.pad.w) + cells.w.lead; }
+  TILEGEN_DEVICE int parts() const { return ceil_div(cells.values(), S::kPart); }
 
   TILEGEN_DEVICE WideColumn column(const March& march, int index) const {
     uint32_t rest = march.first_column + index;
-    const int cell = split_off(rest, pitch) - kHalo;
-    const int z = conv.input.size.d == 1 ? 0 : split_off(rest, conv.input.size.d);
-    return {int(rest), z, cell, rest < uint32_t(conv.problem.n)};
+    const bool exists = rest < uint32_t(columns);
+    const int x = split_off(rest, pitch), z = depths == 1 ? 0 : split_off(rest, depths);
+    return {int(rest), z, x, exists};
+  }
+
+  template <class Visit>
+  TILEGEN_DEVICE void each_job(Visit visit) const {
+    // Neighbouring blocks go opposite ways, so that they read the rows they share at one time, and those come from
+    // memory once. Depths share much more, and so all go one way.
+    const auto job = [&](int part, uint32_t share, uint32_t shares) {
+      visit(MarchJob{part, share, shares, !keeps_in_step() && S::kLagsDown > 1 && share % 2 ? -1 : 1});
+    };
+    if constexpr (Spec::kFixed && S::kCells.values() <= S::kPart) {
+      job(0, block_index(), block_count());
+    } else {
+      const Jobs jobs(parts());
+      jobs.each([&](int part, int share) { job(part, share, jobs.shares()); });
+    }
   }
 
   // Bands overlap by a halo. They are dealt whole while each block gets one, and the rows of the rest in equal runs.
   template <class Visit>
-  TILEGEN_DEVICE void each_march(Visit visit) const {
-    constexpr int kBandCells = kBandColumns - kHalo;
-    const uint32_t bands = ceil_div(columns - kHalo, kBandCells), blocks = block_count(), block = block_index();
-    const int rounds = bands < blocks ? 0 : bands / blocks;
-    uint32_t run = (bands - rounds * blocks) * rows;
-    const uint32_t extra = split_off(run, blocks);
-    uint32_t run_band = run * block + lesser(block, extra);
-    const int run_begin = split_off(run_band, rows), run_end = run_begin + run + (block < extra);
+  TILEGEN_DEVICE void each_march(const MarchJob& job, Visit visit) const {
+    const int band_cells = S::kBandColumns - halo;
+    const uint32_t bands = ceil_div(columns, band_cells);
+    const int rounds = bands < job.shares ? 0 : bands / job.shares;
+    const uint32_t left = bands - rounds * job.shares, cuts = job.shares / greater(left, 1u);
+    uint32_t run = left * rows;
+    const uint32_t extra = split_off(run, job.shares);
+    uint32_t run_band = run * job.share + lesser(job.share, extra);
+    int run_begin = split_off(run_band, rows), run_end = run_begin + run + (job.share < extra);
+    // Cutting all the bands alike idles a few blocks, but saves each the start of a second march.
+    const uint32_t alike = ceil_div(rows, cuts);
+    if (alike < run + S::kLagsDown + (cells.d.fold > 1 || conv.geometry.planar_output ? run / 4 : 0)) {
+      run_band = job.share;
+      const uint32_t cut = split_off(run_band, cuts);
+      uint32_t shorter = rows;
+      const uint32_t longer = split_off(shorter, cuts);
+      run_begin = shorter * cut + lesser(cut, longer);
+      run_end = run_band < left ? run_begin + shorter + (cut < longer) : 0;
+    }
 #pragma unroll 1
     for (int i = 0; i < rounds + 2; ++i) {
-      // A run may reach into a second band. Taking that part first keeps depths in step.
-      const int part = (i - rounds) ^ (direction < 0 || S::kFilter.d > 1);
-      const uint32_t band = i < rounds ? i * blocks + block : rounds * blocks + run_band + part;
-      const int begin = i < rounds || part ? 0 : run_begin;
-      const int end = i < rounds ? rows : part ? run_end - rows : lesser(run_end, rows);
-      if (begin < end) visit(march_over(band * kBandCells, first_row + begin, first_row + end));
+      // A run may reach into a second band. Taking that piece first keeps depths in step.
+      const int piece = (i - rounds) ^ (job.direction < 0 || keeps_in_step());
+      const uint32_t band = i < rounds ? i * job.shares + job.share : rounds * job.shares + run_band + piece;
+      const int begin = i < rounds || piece ? 0 : run_begin;
+      const int end = i < rounds ? rows : piece ? run_end - rows : lesser(run_end, rows);
+      if (begin < end) visit(march_over(band * band_cells - halo, job.direction, first_row + begin, first_row + end));
     }
   }
 
  private:
-  TILEGEN_DEVICE March march_over(uint32_t first_column, int begin, int end) const {
+  // Whether neighbouring bands read the same pixels, or the same stretches of memory, and had best do so at one time.
+  TILEGEN_DEVICE bool keeps_in_step() const { return cells.d.turns() > 1 || conv.geometry.planar_output; }
+
+  static TILEGEN_DEVICE March march_over(uint32_t first_column, int direction, int begin, int end) {
     const int top = begin - S::kLagsDown + 1;
-    if (direction < 0) return {first_column, end - 1, end - 1, end - top, end - begin};
-    return {first_column, greater(top, 0), begin, end - greater(top, 0), end - begin};
+    if (direction < 0) return {first_column, direction, end - 1, end - 1, end - top, end - begin};
+    return {first_column, direction, greater(top, 0), begin, end - greater(top, 0), end - begin};
   }
 };
 

@@ -33,11 +33,12 @@ class PanelProduct : public Product<A, Columns, 1> {
       open_team_products();
 #pragma unroll
       for (uint32_t lag = 0; lag < lags; ++lag) {
-        const int in_a = -lag * kPanelBytes;
-        const int in_b = lag * Steps % kPanelSteps * kStepBytes + lag * Steps / kPanelSteps * Columns * kPanelBytes;
+        const uint32_t in_b =
+            lag * Steps % kPanelSteps * kStepBytes + lag * Steps / kPanelSteps * Columns * kPanelBytes;
+        const uint32_t a_first = a_handle - lag * (kPanelBytes / 16), b_first = b_handle + in_b / 16;
 #pragma unroll
-        for (int byte = 0; byte < Steps * kStepBytes; byte += kStepBytes) {
-          panel_multiply<A, Columns>(this->sums_, a_handle + (in_a + byte) / 16, b_handle + (in_b + byte) / 16);
+        for (int i = 0; i < Steps * kStepBytes / 16; i += kStepBytes / 16) {
+          panel_multiply<A, Columns>(this->sums_, a_first + i, b_first + i);
         }
       }
       commit_team_products();

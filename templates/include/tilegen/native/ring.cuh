@@ -50,14 +50,22 @@ struct Stage {
 
 class Ring {
  public:
-  // The whole block calls this.
+  // How many arrivals end a phase of each signal.
+  struct Arrivals {
+    int landed, settled, released;
+  };
+
+  // The whole block calls either.
   TILEGEN_DEVICE Ring(Shared heads, Shared buffers, int buffer_bytes, int stages, int working_warps)
+      : Ring(heads, buffers, buffer_bytes, stages, {kTeamThreads, working_warps, working_warps}) {}
+
+  TILEGEN_DEVICE Ring(Shared heads, Shared buffers, int buffer_bytes, int stages, Arrivals arrivals)
       : heads_(heads), buffers_(buffers), buffer_bytes_(buffer_bytes), stages_(stages) {
     if (const int index = warp_index(); index < stages && lane_index() == 0) {
       const Stage stage = {heads + index * kStageHeadBytes};
-      create_signal(stage.landed(), kTeamThreads);
-      create_signal(stage.settled(), working_warps);
-      create_signal(stage.released(), working_warps);
+      create_signal(stage.landed(), arrivals.landed);
+      create_signal(stage.settled(), arrivals.settled);
+      create_signal(stage.released(), arrivals.released);
     }
     sync_block();
   }

@@ -71,6 +71,15 @@ TILEGEN_DEVICE void hold_for_copies(Shared signal) {
 #endif
 }
 
+// Arrives once this thread's `copy_async` calls so far have finished, without waiting for them.
+TILEGEN_DEVICE void arrive_after_copies(Shared signal) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(detail::address(signal)) : "memory");
+#else
+  arrive(signal);
+#endif
+}
+
 // Each lane of the warp starts a copy of its own, of 0 or more aligned chunks of 16 bytes, and keeps the signal's
 // phase open until it has finished. Hopper's copy engine does this without holding up other warps' loads and stores.
 TILEGEN_DEVICE void copy_lines(Shared to, const char* from, int bytes, Shared signal) {

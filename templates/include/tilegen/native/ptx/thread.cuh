@@ -93,6 +93,9 @@ TILEGEN_DEVICE void prefetch(const char* from, int bytes) {
 #endif
 }
 
+// Likewise for one element, and so its neighbours.
+TILEGEN_DEVICE void prefetch_element(const char* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
 namespace detail {
 
 // One instruction moves each of these.

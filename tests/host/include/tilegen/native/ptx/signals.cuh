@@ -13,6 +13,11 @@ using machine::create_signal;
 using machine::has_ended;
 using machine::hold_for_copies;
 
+inline void arrive_after_copies(Shared signal) {
+  hold_for_copies(signal);
+  arrive(signal);
+}
+
 inline void copy_lines(Shared to, const char* from, int bytes, Shared signal) {
   sync_warp();
   for (int at = 0; at < bytes; at += 16) copy_async<16>(to + at, from + at, true);

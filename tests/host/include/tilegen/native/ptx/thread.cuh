@@ -33,6 +33,7 @@ void shrink_registers() {}
 template <int>
 void grow_registers() {}
 inline void prefetch(const char* from, int bytes) { machine::global(from, bytes, 16, false); }
+inline void prefetch_element(const char* at) { machine::global(at, 1, 1, false); }
 inline void release_next_kernel() {}
 inline void await_previous_kernel() {}
 

@@ -1,0 +1,174 @@
+// Writes the rows of cells that a march finishes. Each thread has its share of the values of two cells.
+#pragma once
+
+#include "tilegen/native/dgrad_epilogue.cuh"
+#include "tilegen/native/dgrad_march.cuh"
+
+namespace tilegen::native {
+
+template <class Spec>
+class MarchWriter {
+  using Plan = MarchPlan<Spec>;
+  using Value = Cells::Value;
+  static constexpr int kResultBytes = bytes_of(Spec::kInput), kPixelElements = Plan::kCells.pixel_elements;
+
+ public:
+  using Sums = PanelProduct<Spec::kFilter, Plan::kColumns>;
+
+  // A part's values are dealt to a group's four members, a vector at a time. With the usual padding those are aligned.
+  static constexpr int kMine = Plan::kPart / 4;
+  static constexpr int kVector =
+      lowest_bit(kMine | Plan::kCells.w.length() * kPixelElements |
+                 (Plan::kGeometry.usual_pad + Plan::kCut.lead) * kPixelElements | 16 / kResultBytes);
+
+  static TILEGEN_DEVICE Value value_of(const Cells& cells, int part, uint32_t member, uint32_t mine) {
+    return cells.value_at(part * Plan::kPart + (mine / kVector * 4 + member) * kVector + mine % kVector);
+  }
+
+  // The product's column for one of a part's values, in the row of cells that ends so many rows from now.
+  static TILEGEN_DEVICE int column_of(uint32_t value, int rows_left) {
+    const int element = split_off(value, kVector), member = split_off(value, 4);
+    const uint32_t mine = rows_left * kMine + value * kVector + element;
+    return mine / 2 * 8 + member * 2 + mine % 2;
+  }
+
+  TILEGEN_DEVICE MarchWriter(const Plan& plan, int part, const March& march, int warp)
+      : plan_(plan),
+        cells_(plan.cells),
+        conv_(plan.conv),
+        dx_(plan.conv.input),
+        part_(part),
+        y_(march.first_written * cells_.h.length() - conv_.pad.h),
+        y_step_(march.direction * cells_.h.length()),
+        row_bytes_(opaque(dx_.h * y_step_ * kResultBytes)) {
+    const uint32_t pixels = dx_.size.w | plan.left_pad();
+    vectors_ = (uintptr_t(conv_.arguments.result) / kResultBytes | dx_.h | pixels * kPixelElements) % kVector == 0;
+    quick_rows_ = is_plain(conv_) ? greater(dx_.size.h - cells_.h.length() + 1, 0) : 0;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) mine_[row] = cell_at(march, 16 * warp + Sums::group() + 8 * row);
+#pragma unroll
+    for (int i = 0; i < kMine / kVector; ++i) {
+      const Value value = my_value(i * kVector);
+      offsets_[i] = opaque((dx_.offset(0, value.z, value.y, value.x) + value.c * dx_.c) * kResultBytes);
+    }
+  }
+
+  TILEGEN_DEVICE void write_row(const Sums& product) {
+    float values[2 * kMine];
+#pragma unroll
+    for (int i = 0; i < 2 * kMine; ++i) values[i] = product(i / kMine, i % kMine);
+    // A team has few warps to hide its delays behind, so one test passes over all that the usual row does not need.
+    uint32_t rows = ~0u;
+    const auto target_of = [&](int i) { return target(i, rows); };
+    if (uint32_t(y_) < quick_rows_ && !may_be_spoilt(values)) {
+#pragma unroll
+      for (int i = 0; i < 2 * kMine; ++i) values[i] *= conv_.arguments.alpha;
+    } else {
+      if (y_ < 0 || y_ > dx_.size.h - cells_.h.length()) rows = within_height();
+      if (may_be_spoilt(values)) correct_nans(values, rows);
+      finish_gradient(conv_, values, target_of);
+    }
+    store_gradient<kVector, Spec::kInput>(values, vectors_, target_of);
+    y_ += y_step_, mine_[0].corner += row_bytes_, mine_[1].corner += row_bytes_;
+  }
+
+ private:
+  struct Cell {
+    int n, z, x;
+    char* corner;     // in the next row to be written
+    uint32_t inside;  // a bit for each of this thread's values that is within the input's depth and width
+  };
+
+  TILEGEN_DEVICE Value my_value(int i) const { return value_of(cells_, part_, Sums::member(), i); }
+
+  TILEGEN_DEVICE Cell cell_at(const March& march, int index) const {
+    const WideColumn column = plan_.column(march, index);
+    const int z = column.z * cells_.d.length() - conv_.pad.d % uint32_t(cells_.d.stride);
+    const int x = uint32_t(column.x) * cells_.w.length() - plan_.left_pad();
+    uint32_t inside = 0;
+#pragma unroll
+    for (int i = 0; i < kMine; ++i) {
+      const Value value = my_value(i);
+      inside |= uint32_t(cells_.holds(value) && dx_.holds(z + value.z, 0, x + value.x)) << i;
+    }
+    char* corner = static_cast<char*>(conv_.arguments.result) + dx_.offset(column.n, z, y_, x) * kResultBytes;
+    return {column.n, z, x, corner, column.exists && index >= plan_.halo ? inside : 0};
+  }
+
+  // `rows` has a bit for each of this thread's values that is within the input's height.
+  TILEGEN_DEVICE Target target(int index, uint32_t rows) const {
+    const Cell& cell = mine_[index / kMine];
+    const int i = index % kMine;
+    return {cell.corner + offsets_[i / kVector] + i % kVector * kResultBytes, (cell.inside & rows & 1u << i) != 0,
+            Plan::kFactors + 8 * (Sums::member() * kMine + i)};
+  }
+
+  TILEGEN_DEVICE uint32_t within_height() const {
+    uint32_t inside = 0;
+#pragma unroll 1
+    for (int i = 0; i < kMine; i += kVector) {
+      if (dx_.holds(0, y_ + my_value(i).y, 0)) inside |= ((1u << kVector) - 1) << i;
+    }
+    return inside;
+  }
+
+  // A zero weight times a NaN or infinity spoils a sum that does not depend on it. So each NaN is worked out again.
+  TILEGEN_DEVICE bool may_be_spoilt(const float (&values)[2 * kMine]) const {
+    float totals[2] = {values[0], values[kMine]};
+#pragma unroll
+    for (int i = 1; i < kMine; ++i) totals[0] += values[i], totals[1] += values[kMine + i];
+    return cells_.has_gaps() && (totals[0] != totals[0]) | (totals[1] != totals[1]);
+  }
+
+  TILEGEN_DEVICE void correct_nans(float (&values)[2 * kMine], uint32_t rows) const {
+#pragma unroll 1
+    for (int turn = 0; turn < 2 * kMine; ++turn) {
+      const Cell cell = turn < kMine ? mine_[0] : mine_[1];
+      const Value value = my_value(turn % kMine);
+      float sum = values[0];
+      if (sum != sum && (cell.inside & rows) >> turn % kMine & 1)
+        sum = plain_sum(cell.n, {cell.z + value.z, y_ + value.y, cell.x + value.x}, value.c);
+#pragma unroll
+      for (int i = 0; i < 2 * kMine; ++i) values[i] = i + 1 < 2 * kMine ? values[i + 1] : sum;
+    }
+  }
+
+  // One element of the gradient, by its definition.
+  TILEGEN_DEVICE float plain_sum(int n, Size at, int channel) const {
+    const Geometry& g = conv_.geometry;
+    const Volume& dy = conv_.output;
+    float sum = 0;
+#pragma unroll 1
+    for (int index = channel; index < g.taps() && sum == sum; index += g.channels) {
+      const Tap tap = g.tap_at(index, false);
+      uint32_t z = at.d + conv_.pad.d - tap.t * g.dilation.d, y = at.h + conv_.pad.h - tap.r * g.dilation.h,
+               x = at.w + conv_.pad.w - tap.s * g.dilation.w;
+      if (int(z | y | x) < 0 || split_off(z, g.stride.d) | split_off(y, g.stride.h) | split_off(x, g.stride.w))
+        continue;
+      if (!dy.holds(z, y, x)) continue;
+      const int64_t pixel = dy.offset(n, z, y, x);
+      const int weight = g.index_of(tap, is_planar(conv_.problem.filter));
+#pragma unroll 4
+      for (int k = 0; k < conv_.problem.k; ++k) {
+        sum = fmaf(load_element<Spec::kFilter>(conv_.arguments.a, pixel + k * dy.c),
+                   load_element<Spec::kFilter>(conv_.arguments.b, weight + k * int(g.taps())), sum);
+      }
+    }
+    return sum;
+  }
+
+  const Plan& plan_;
+  const Cells& cells_;
+  const Convolution<Spec>& conv_;
+  const Volume& dx_;
+  const int part_;
+  int y_;
+  const int y_step_;
+  const int64_t row_bytes_;
+  bool vectors_;
+  uint32_t quick_rows_;  // a row of cells that starts in so many first rows is whole, and needs only alpha
+  Cell mine_[2];
+  uint64_t offsets_[kMine / kVector];  // of this thread's vectors in a cell
+};
+
+}  // namespace tilegen::native
