@@ -144,6 +144,20 @@ fn dgrad_kernels() {
     check_named("80", "sm80_bf16_dgrad_few_channels_k8");
 }
 
+/// Strides in depth, a single working team, a filter in many parts, and a reach too long to march.
+#[test]
+fn dgrad_kernels_of_other_shapes() {
+    check_fitted(
+        "90a",
+        ConvKind::Dgrad,
+        "name,   n, d,  h,   w,   c, k,   t, r,  s,  stride_d, stride_h, stride_w, pad, dilation, layout
+         medic,  1, 16, 64,  64,  1, 32,  3, 3,  3,  2,        2,        2,        1,   1,        nchw
+         latent, 1, 1,  64,  64,  4, 160, 1, 3,  3,  1,        1,        1,        1,   1,        nhwc
+         sound,  1, 1,  128, 128, 1, 384, 1, 16, 16, 1,        10,       10,       0,   1,        nhwc
+         reach,  1, 1,  1,   900, 2, 16,  1, 1,  2,  1,        1,        1,        0,   300,      nhwc",
+    );
+}
+
 /// The alignment of dy's rows decides how its planes are loaded, and random cases seldom have the best.
 #[test]
 fn dgrad_copies_aligned_planes() {

@@ -42,7 +42,8 @@ struct MarchPanels {
   static constexpr int kSlice = kSliceBytes / kBytes, kSliceSteps = kSliceBytes / kStepBytes;
   static_assert(kSliceSteps > 0 && kPanelSteps % kSliceSteps == 0, "a slice must be one, two or four steps");
 
-  // The product's columns are so many values, for each lag down.
+  // The product's columns are so many values, for each lag down. More would not fit in registers.
+  static constexpr int kMostColumns = 160;
   static TILEGEN_CONSTEXPR int columns(const Cells& cells, int values) {
     return panel_product_columns(Spec::kFilter, cells.h.lags() * values);
   }
@@ -60,7 +61,7 @@ struct MarchPanels {
 
   // Likewise for so many values, whose sums must also fit in registers.
   static TILEGEN_CONSTEXPR bool part_fits(const Cells& cells, int values) {
-    return values <= 128 && cells.h.lags() * values <= 160 &&
+    return values <= 128 && cells.h.lags() * values <= kMostColumns &&
            has_room(cells, columns(cells, values), ceil_div(Spec::kColumns, kSlice));
   }
 
@@ -92,7 +93,7 @@ struct MarchPanels {
     return {fold, true, lead, is_free && part_fits(lined, lined.values()) ? 8 : 1};
   }
 
-  // The values in each of the fewest parts that have room, or 0.
+  // The values in each of the fewest parts that fit. Else the least, whose filter may fit for a smaller K, or 0.
   static TILEGEN_CONSTEXPR int part_for(const Cells& cells) {
     for (int parts = 1; parts <= ceil_div(cells.values(), 4); ++parts) {
       const int values = round_up(ceil_div(cells.values(), parts), 4);
@@ -100,7 +101,7 @@ struct MarchPanels {
       if (!part_fits(cells, values)) continue;
       return cells.line % 2 == 0 && columns(cells, paired) == columns(cells, values) ? paired : values;
     }
-    return 0;
+    return cells.h.lags() * 4 <= kMostColumns ? 4 : 0;
   }
 };
 
