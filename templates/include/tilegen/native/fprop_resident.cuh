@@ -7,6 +7,7 @@
 #include "tilegen/native/epilogue.cuh"
 #include "tilegen/native/gather.cuh"
 #include "tilegen/native/patch.cuh"
+#include "tilegen/native/prefetch.cuh"
 
 namespace tilegen::native {
 

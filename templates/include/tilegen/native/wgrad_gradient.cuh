@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tilegen/native/panel_loader.cuh"
+#include "tilegen/native/prefetch.cuh"
 #include "tilegen/native/wgrad_plan.cuh"
 
 namespace tilegen::native {

@@ -53,6 +53,8 @@ class WgradLoader {
     if constexpr (Plan::kTradesRegisters) share += anew(thread_index()) >> 10;
     TileWalk tiles(images_abreast() ? 1 : conv_.problem.n, size(), window(), plan_.rows, share, parts_.jobs.shares());
     const int first_slot = parts_.first_slot(part), first_channel = parts_.first_channel(part);
+    // An earlier job may have added up its sums where the ring is.
+    publish_to_engines();
     ring.load(tiles, [&](const Stage& stage, const Tile& tile) {
       if (tile.height) {
         await_previous_kernel();

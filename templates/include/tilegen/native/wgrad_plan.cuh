@@ -15,7 +15,7 @@ struct WgradPlan {
   static constexpr int kTeams = Spec::kThreads / kTeamThreads - 1;
   static constexpr int kPartSlots = Spec::kRows, kTeamSlots = kPartSlots / kTeams, kTiles = kTeamSlots / 64;
   using Sums = Product<Spec::kInput, Spec::kColumns, kTiles>;
-  // Workers with many sums take registers from the loader, on GPUs that can.
+  // Workers with few sums leave registers for the second launch. Those with many the loader's, if the GPU can.
   static constexpr int kSums = kTiles * Spec::kColumns / 2, kRegisters = kSums > 32 ? 65536 / Spec::kThreads & -8 : 96;
   static constexpr bool kTradesRegisters = Sums::kUnit == Unit::kTeam && kRegisters - kSums < 48;
   static constexpr int kLoaderRegisters = kTeams == 4 ? 64 : 80;
