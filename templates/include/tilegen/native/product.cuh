@@ -89,7 +89,7 @@ class Product {
   // A transposed panel of 16-bit elements has the inner dimension down its rows, for each 64 columns in turn. Where
   // only 32 are left, two steps lie abreast.
   static TILEGEN_CONSTEXPR int in_transposed_panel(uint32_t inner, uint32_t column) {
-    const uint32_t first = column & -64, abreast = Columns % 64 && first + 32 == Columns ? inner / 16 % 2 : 0;
+    const uint32_t first = column / 64 * 64, abreast = Columns % 64 && first + 32 == Columns ? inner / 16 % 2 : 0;
     const uint32_t row = Columns % 64 && first + 32 == Columns ? inner / 32 * 16 + inner % 16 : inner;
     return first * kPanelBytes + in_panel(row, (abreast * 32 + column % 64) * 2);
   }
