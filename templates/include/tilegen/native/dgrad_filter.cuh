@@ -44,7 +44,8 @@ TILEGEN_DEVICE void stage_filter(const MarchPlan<Spec>& plan, const MarchJob& jo
       const CellSide::Link h = cells.h.link(tap.r, split_off(rest, cells.h.fold)), d = cells.d.link(tap.t, rest);
       const uint32_t value = cells.index_of({d.place, h.place, w.place, tap.c}) - job.part * Plan::kPart;
       if (value >= Plan::kPart) continue;
-      const int column = MarchWriter<Spec>::column_of(value, job.direction > 0 ? h.lag : Plan::kLagsDown - 1 - h.lag);
+      const int column =
+          MarchWriter<Spec>::column_of(plan, value, job.direction > 0 ? h.lag : Plan::kLagsDown - 1 - h.lag);
       const uint32_t turn = (h.turn * cells.d.turns() + d.turn) * cells.w.turns() + w.turn;
       const uint32_t byte = w.lag * Plan::kSliceBytes;
       const Shared panel = Plan::kPanels + (turn * plan.slices + slice) * plan.slice_filter_bytes +

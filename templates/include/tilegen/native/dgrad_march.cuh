@@ -84,10 +84,14 @@ struct MarchPlan : MarchShape<Spec> {
     columns = uint64_t(conv.problem.n) * depths * uint32_t(pitch);
   }
 
-  // Columns, and rows of bands, are counted in 32 bits: the whole block waits for the first divisions.
+  // Columns, and rows of bands, are counted in 32 bits: the whole block waits for the first divisions. So are the
+  // elements that a cell spans, to save registers.
   TILEGEN_DEVICE bool fits() const {
-    return stages >= 2 && halo <= 32 && cells.d.turns() * cells.w.turns() <= 32 && columns >> 31 == 0 &&
-           (columns / 32 + 2) * rows >> 31 == 0;
+    const Volume& dx = conv.input;
+    const int64_t span =
+        dx.offset(0, cells.d.length() - 1, cells.h.length() - 1, cells.w.length()) + (cells.channels - 1) * dx.c;
+    return span >> 32 == 0 && stages >= 2 && halo <= 32 && cells.d.turns() * cells.w.turns() <= 32 &&
+           columns >> 31 == 0 && (columns / 32 + 2) * rows >> 31 == 0;
   }
 
   TILEGEN_DEVICE uint32_t left_pad() const { return uint32_t(conv.pad.w) + cells.w.lead; }

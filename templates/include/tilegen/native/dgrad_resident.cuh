@@ -36,7 +36,7 @@ class ResidentDgrad {
       if (plan_.parts() > 1) sync_warps<kWorkers>();
       stage_filter(plan_, job);
       if (const int i = thread_index(); i < Plan::kPart) {
-        const int channel = Writer::value_of(cells_, job.part, i / kMine, i % kMine).c;
+        const int channel = Writer::value_of(plan_, job.part, i / kMine, i % kMine).c;
         store_shared(Plan::kFactors + 8 * i, factors_of(conv_, channel));
       }
       publish_to_engines();

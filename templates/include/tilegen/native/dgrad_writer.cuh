@@ -21,14 +21,23 @@ class MarchWriter {
       lowest_bit(kMine | Plan::kCells.w.length() * kPixelElements |
                  (Plan::kGeometry.usual_pad + Plan::kCut.lead) * kPixelElements | 16 / kResultBytes);
 
-  static TILEGEN_DEVICE Value value_of(const Cells& cells, int part, uint32_t member, uint32_t mine) {
-    return cells.value_at(part * Plan::kPart + (mine / kVector * 4 + member) * kVector + mine % kVector);
+  // Where they are not, values are dealt singly, so that a group's stores still lie side by side.
+  static TILEGEN_DEVICE bool has_vectors(const Plan& plan) {
+    const Volume& dx = plan.conv.input;
+    const uint32_t pixels = dx.size.w | plan.left_pad();
+    return (uintptr_t(plan.conv.arguments.result) / kResultBytes | dx.h | pixels * kPixelElements) % kVector == 0;
+  }
+
+  static TILEGEN_DEVICE Value value_of(const Plan& plan, int part, uint32_t member, uint32_t mine) {
+    const uint32_t in_vectors = (mine / kVector * 4 + member) * kVector + mine % kVector;
+    return plan.cells.value_at(part * Plan::kPart + (has_vectors(plan) ? in_vectors : mine * 4 + member));
   }
 
   // The product's column for one of a part's values, in the row of cells that ends so many rows from now.
-  static TILEGEN_DEVICE int column_of(uint32_t value, int rows_left) {
-    const int element = split_off(value, kVector), member = split_off(value, 4);
-    const uint32_t mine = rows_left * kMine + value * kVector + element;
+  static TILEGEN_DEVICE int column_of(const Plan& plan, uint32_t value, int rows_left) {
+    const bool vectors = has_vectors(plan);
+    const uint32_t member = (vectors ? value / kVector : value) % 4;
+    const uint32_t mine = rows_left * kMine + (vectors ? value / (4 * kVector) * kVector + value % kVector : value / 4);
     return mine / 2 * 8 + member * 2 + mine % 2;
   }
 
@@ -40,16 +49,16 @@ class MarchWriter {
         part_(part),
         y_(march.first_written * cells_.h.length() - conv_.pad.h),
         y_step_(march.direction * cells_.h.length()),
-        row_bytes_(opaque(dx_.h * y_step_ * kResultBytes)) {
-    const uint32_t pixels = dx_.size.w | plan.left_pad();
-    vectors_ = (uintptr_t(conv_.arguments.result) / kResultBytes | dx_.h | pixels * kPixelElements) % kVector == 0;
+        row_bytes_(opaque(dx_.h * y_step_ * kResultBytes)),
+        vectors_(has_vectors(plan)) {
     quick_rows_ = is_plain(conv_) ? greater(dx_.size.h - cells_.h.length() + 1, 0) : 0;
 #pragma unroll
     for (int row = 0; row < 2; ++row) mine_[row] = cell_at(march, 16 * warp + Sums::group() + 8 * row);
 #pragma unroll
-    for (int i = 0; i < kMine / kVector; ++i) {
-      const Value value = my_value(i * kVector);
-      offsets_[i] = opaque((dx_.offset(0, value.z, value.y, value.x) + value.c * dx_.c) * kResultBytes);
+    for (int i = 0; i < kMine; ++i) {
+      const Value value = my_value(i);
+      offsets_[i] = dx_.offset(0, value.z, value.y, value.x) + value.c * dx_.c;
+      pin(offsets_[i]);
     }
   }
 
@@ -79,7 +88,7 @@ class MarchWriter {
     uint32_t inside;  // a bit for each of this thread's values that is within the input's depth and width
   };
 
-  TILEGEN_DEVICE Value my_value(int i) const { return value_of(cells_, part_, Sums::member(), i); }
+  TILEGEN_DEVICE Value my_value(int i) const { return value_of(plan_, part_, Sums::member(), i); }
 
   TILEGEN_DEVICE Cell cell_at(const March& march, int index) const {
     const WideColumn column = plan_.column(march, index);
@@ -99,16 +108,14 @@ class MarchWriter {
   TILEGEN_DEVICE Target target(int index, uint32_t rows) const {
     const Cell& cell = mine_[index / kMine];
     const int i = index % kMine;
-    return {cell.corner + offsets_[i / kVector] + i % kVector * kResultBytes, (cell.inside & rows & 1u << i) != 0,
+    return {cell.corner + uint64_t(offsets_[i]) * kResultBytes, (cell.inside & rows & 1u << i) != 0,
             Plan::kFactors + 8 * (Sums::member() * kMine + i)};
   }
 
   TILEGEN_DEVICE uint32_t within_height() const {
     uint32_t inside = 0;
 #pragma unroll 1
-    for (int i = 0; i < kMine; i += kVector) {
-      if (dx_.holds(0, y_ + my_value(i).y, 0)) inside |= ((1u << kVector) - 1) << i;
-    }
+    for (int i = 0; i < kMine; ++i) inside |= uint32_t(dx_.holds(0, y_ + my_value(i).y, 0)) << i;
     return inside;
   }
 
@@ -165,10 +172,10 @@ class MarchWriter {
   int y_;
   const int y_step_;
   const int64_t row_bytes_;
-  bool vectors_;
+  const bool vectors_;
   uint32_t quick_rows_;  // a row of cells that starts in so many first rows is whole, and needs only alpha
   Cell mine_[2];
-  uint64_t offsets_[kMine / kVector];  // of this thread's vectors in a cell
+  uint32_t offsets_[kMine];  // of this thread's values in a cell, in elements
 };
 
 }  // namespace tilegen::native
