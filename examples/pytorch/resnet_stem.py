@@ -23,7 +23,8 @@ def main() -> None:
     torch.manual_seed(0)
     original = torchvision.models.resnet18(num_classes=10).to("cuda", memory_format=torch.channels_last)
     model = copy.deepcopy(original)
-    print("replaced", replace_convolutions(model))
+    # `always`, so that it is the kernels that are checked here, even on a GPU where PyTorch's are faster.
+    print("replaced", replace_convolutions(model, always=True))
     assert model.state_dict().keys() == original.state_dict().keys()
 
     images = torch.randn(64, 3, 224, 224, device="cuda").to(memory_format=torch.channels_last)

@@ -8,15 +8,15 @@ from torch import Tensor
 
 from .torch_layouts import Geometry, Layout
 from .torch_plans import Plans
-
-Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]
+from .torch_stock import Gradients, stock_backward
 
 
 def is_transformed() -> bool:
-    """Whether a transform or tracer is at work that must see PyTorch's own op."""
+    """Whether a transform, tracer or dispatch mode is at work that must see PyTorch's own op."""
     return (  # type: ignore[no-any-return]
         torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
         or torch.autograd.forward_ad._current_level >= 0
     )
 
@@ -45,10 +45,8 @@ def gradients(
             dw, wants_dw, wants_db = plan.launch(dy, x, db), False, False
     if not (wants_dx or wants_dw or wants_db):
         return dx, dw, db
-    missing, no_padding = (wants_dx, wants_dw, wants_db), (0,) * len(geometry[0])
-    stock = torch.ops.aten.convolution_backward.default(
-        dy, x, weight, weight.shape[:1], *geometry, False, no_padding, 1, missing
-    )
+    missing = wants_dx, wants_dw, wants_db
+    stock = stock_backward(dy, x, weight, geometry, missing)
     dx, dw, db = (theirs if miss else own for own, theirs, miss in zip((dx, dw, db), stock, missing, strict=True))
     return dx, dw, db
 

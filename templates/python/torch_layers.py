@@ -25,8 +25,9 @@ class _Layer:
     _parameters: dict[str, Tensor | None]
     _reversed_padding_repeated_twice: list[int]
     _stock: Callable[..., Tensor]
+    always: bool
     least_inputs: LeastInputs
-    # The last kind of input that the library had no kernel for.
+    # The last kind of input for which the library had no kernel, or a slower one.
     _refused: object = None
 
     def forward(self, input: Tensor) -> Tensor:
@@ -42,14 +43,14 @@ class _Layer:
         if _is_compiling():
             y = self._traced(input, weight, bias)
         elif input.is_cuda:
-            casts = _is_autocast()
-            if (kind := (input.stride(), input.dtype, weight.stride(), casts)) != self._refused:
-                trains = torch.is_grad_enabled() and (
-                    weight.requires_grad or input.requires_grad or (bias is not None and bias.requires_grad)
-                )
-                least = self.least_inputs.training if trains else self.least_inputs.autocast if casts else 0
-                # torch.jit.trace would warn of `numel`. A captured graph spends no time in Python.
-                if input.nbytes >= least * input.itemsize or torch._C._cuda_isCurrentStreamCapturing():
+            # torch.jit.trace would warn of `numel`.
+            elements, casts = input.nbytes // input.itemsize, _is_autocast()
+            trains = torch.is_grad_enabled() and (
+                weight.requires_grad or input.requires_grad or (bias is not None and bias.requires_grad)
+            )
+            if elements >= (self.least_inputs.training if trains else self.least_inputs.autocast if casts else 0):
+                kind = elements, input.stride(), input.dtype, weight.stride(), casts
+                if kind != self._refused:
                     y = self._eager(input, weight, bias, trains, kind)
         return self._stock(input, weight, bias, self.stride, self.padding, self.dilation) if y is None else y
 
@@ -63,11 +64,10 @@ class _Layer:
         if type(weight) not in _PLAIN or is_transformed():
             return None
         x, weight = _autocast(x, weight)
-        plans = plans_for(x, weight, bias, geometry) if (geometry := self._geometry()) else None
+        plans = plans_for(x, weight, bias, geometry, self.always) if (geometry := self._geometry()) else None
         if plans and plans.fprop:
             return differentiable_convolution(x, weight, bias, plans) if trains else plans.fprop.launch(x, weight, bias)
-        if x.numel() > 0:
-            vars(self)["_refused"] = kind
+        vars(self)["_refused"] = kind
         return None
 
     def _traced(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
@@ -81,7 +81,7 @@ class _Layer:
         channels_last = False if x.is_contiguous() else True  # noqa: SIM211
         if not has_kernel(weight.shape, weight.stride(), weight.dtype, weight.get_device(), channels_last, geometry):
             return None
-        return convolution_op(x, weight, bias, *map(list, geometry))  # type: ignore[no-any-return]
+        return convolution_op(x, weight, bias, *map(list, geometry), self.always)  # type: ignore[no-any-return]
 
     def _geometry(self) -> Geometry | None:
         """None if someone has put a number or a list in place of one of the layer's tuples."""
@@ -123,8 +123,8 @@ _REPLACEMENTS: dict[type, type] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv
 def replace_convolutions(model: nn.Module, max_channels: int = 8, always: bool = False) -> list[str]:
     """Changes, in place, each layer with one group, even zero padding and at most `max_channels` input channels.
 
-    The layers keep their parameters, hooks and state-dict keys. Returns their names. Unless `always`, a call that is
-    too small to win back the time of autograd, autocast or the dispatcher is left to PyTorch.
+    The layers keep their parameters, hooks and state-dict keys. Returns their names. Unless `always`, PyTorch still
+    computes a call that is too small to gain, and one for which its own kernel proves the faster.
     """
     replaced = []
     for name, layer in model.named_modules():
@@ -135,6 +135,6 @@ def replace_convolutions(model: nn.Module, max_channels: int = 8, always: bool =
         is_plain = layer.groups == 1 and layer.padding_mode == "zeros" and paddings[::2] == paddings[1::2]
         if is_plain and layer.in_channels <= max_channels:
             layer.__class__ = _REPLACEMENTS[type(layer)]
-            vars(layer)["least_inputs"] = NO_THRESHOLDS if always else least_inputs(layer)
+            vars(layer).update(always=always, least_inputs=NO_THRESHOLDS if always else least_inputs(layer))
             replaced.append(name)
     return replaced

@@ -8,6 +8,7 @@ from torch import Tensor
 from .torch_eager import gradients, in_layout
 from .torch_layouts import Geometry, Layout, result_layout
 from .torch_plans import plans_for
+from .torch_stock import stock_forward
 
 
 def _layout(conv_kind: str, x: Tensor, weight: Tensor, geometry: Geometry) -> Layout:
@@ -21,20 +22,31 @@ def _geometry(stride: list[int], padding: list[int], dilation: list[int]) -> Geo
 
 @torch.library.custom_op(f"{__package__}::convolution", mutates_args=())
 def convolution_op(
-    x: Tensor, weight: Tensor, bias: Tensor | None, stride: list[int], padding: list[int], dilation: list[int]
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    always: bool = True,
 ) -> Tensor:
     geometry = _geometry(stride, padding, dilation)
-    if (plans := plans_for(x, weight, bias, geometry)) and plans.fprop:
+    if (plans := plans_for(x, weight, bias, geometry, always)) and plans.fprop:
         return plans.fprop.launch(x, weight, bias)
     # The kernels read a bias of any type, so autocast has left it alone.
     bias = None if bias is None else bias.to(x.dtype)
-    y = torch.convolution(x, weight, bias, *geometry, False, [0] * len(stride), 1)
-    return in_layout(y, _layout("fprop", x, weight, geometry))
+    return in_layout(stock_forward(x, weight, bias, geometry), _layout("fprop", x, weight, geometry))
 
 
 @convolution_op.register_fake
 def _(
-    x: Tensor, weight: Tensor, bias: Tensor | None, stride: list[int], padding: list[int], dilation: list[int]
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    always: bool = True,
 ) -> Tensor:
     return x.new_empty_strided(*_layout("fprop", x, weight, _geometry(stride, padding, dilation)))
 
@@ -51,11 +63,12 @@ def convolution_backward_op(
     stride: list[int],
     padding: list[int],
     dilation: list[int],
+    always: bool,
     wanted: list[bool],
 ) -> list[Tensor]:
     """The wanted ones among the gradients of the input, the weight and the bias."""
     geometry = _geometry(stride, padding, dilation)
-    plans = plans_for(x, weight, None, geometry)
+    plans = plans_for(x, weight, None, geometry, always)
     if plans and (dy.shape, dy.dtype, dy.device) != (plans.y.shape, x.dtype, x.device):
         plans = None
     pairs = zip(gradients(dy, x, weight, geometry, plans, wanted), _gradient_layouts(x, weight, geometry), strict=True)
@@ -70,6 +83,7 @@ def _(
     stride: list[int],
     padding: list[int],
     dilation: list[int],
+    always: bool,
     wanted: list[bool],
 ) -> list[Tensor]:
     layouts = _gradient_layouts(x, weight, _geometry(stride, padding, dilation))
@@ -78,13 +92,13 @@ def _(
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:2])
-    ctx.geometry = inputs[3:]
+    ctx.settings = inputs[3:]
 
 
 def _differentiate(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     wanted = list(ctx.needs_input_grad[:3])
-    found = iter(convolution_backward_op(dy, *ctx.saved_tensors, *ctx.geometry, wanted))
-    return *(next(found) if want else None for want in wanted), None, None, None
+    found = iter(convolution_backward_op(dy, *ctx.saved_tensors, *ctx.settings, wanted))
+    return *(next(found) if want else None for want in wanted), None, None, None, None
 
 
 convolution_op.register_autograd(_differentiate, setup_context=_save)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from . import torch_race
 from .registry import Arguments, Kernel, Problem, Registry
 from .torch_layouts import Geometry, Ints, Layout, names_for, packed, result_layout
+from .torch_stock import stock_backward, stock_forward
 
 ELEMENTS = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32"}
 
@@ -54,6 +56,8 @@ class Plans:
     bias: torch.dtype | None
     allow_tf32: bool
     device: int
+    # Whether to use a kernel without timing it.
+    always: bool
 
     @functools.cached_property
     def y(self) -> Layout:
@@ -93,9 +97,28 @@ class Plans:
             problem = Problem.from_json(fields | tensors)
             with torch.cuda.device(self.device):
                 kernel = registry.select(problem)
-                if kernel and _beats_pytorch(kernel):
-                    return Plan(kernel, problem, registry.workspace_size(kernel, problem), result, self.device)
+                # In dgrad, only the fitted kernels come near cuDNN.
+                if kernel and kernel.backend == "native" and "dgrad_few_channels" not in kernel.name:
+                    plan = Plan(kernel, problem, registry.workspace_size(kernel, problem), result, self.device)
+                    layer = conv_kind, self.weight, self.geometry, self.dtype, bias, self.device
+                    contenders = functools.partial(self._contenders, conv_kind, plan, bias is not None)
+                    return plan if self.always or torch_race.is_faster(layer, contenders) else None
         return None
+
+    def _contenders(self, conv_kind: str, plan: Plan, has_bias: bool) -> tuple[torch_race.Call, torch_race.Call]:
+        """The plan and PyTorch's op for the same work, on tensors of their own."""
+
+        def zeros(layout: Layout, dtype: torch.dtype | None = None) -> Tensor:
+            return torch.empty_strided(*layout, dtype=dtype or self.dtype, device=self.device).zero_()
+
+        x, weight, per_channel = zeros(self.x), zeros(self.weight), Layout(self.weight.shape[:1], (1,))
+        bias = zeros(per_channel) if has_bias else None
+        if conv_kind == "fprop":
+            own_bias = zeros(per_channel, self.bias) if has_bias else None
+            return lambda: plan.launch(x, weight, own_bias), lambda: stock_forward(x, weight, bias, self.geometry)
+        dy, wanted = zeros(self.y), (conv_kind == "dgrad", conv_kind == "wgrad", has_bias)
+        other = weight if conv_kind == "dgrad" else x
+        return lambda: plan.launch(dy, other, bias), lambda: stock_backward(dy, x, weight, self.geometry, wanted)
 
     def _sizes(self) -> dict[str, object]:
         def triple(values: Ints, unused: int) -> Ints:
@@ -116,12 +139,7 @@ class Plans:
         }
 
 
-def _beats_pytorch(kernel: Kernel) -> bool:
-    """Only the native kernels are known to beat cuDNN, and in dgrad only the fitted ones."""
-    return kernel.backend == "native" and "dgrad_few_channels" not in kernel.name
-
-
-def plans_for(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Plans | None:
+def plans_for(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, always: bool) -> Plans | None:
     """None for tensors that no kernel could take, or that do not make a convolution."""
     dtype = x.dtype
     return _plans(
@@ -130,6 +148,7 @@ def plans_for(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
         None if bias is None else (bias.shape, bias.stride(), bias.dtype, bias.get_device()),
         geometry,
         dtype is torch.float32 and _allows_tf32(),
+        always,
     )
 
 
@@ -142,7 +161,7 @@ def has_kernel(
         (2, shape[1], *(2 * taps * gap for taps, gap in zip(shape[2:], geometry[2], strict=True))), channels_last
     )
     allow_tf32 = dtype is torch.float32 and _allows_tf32()
-    plans = _plans((*x, dtype, device), (shape, strides, dtype, device), None, geometry, allow_tf32)
+    plans = _plans((*x, dtype, device), (shape, strides, dtype, device), None, geometry, allow_tf32, True)
     return bool(plans and plans.fprop)
 
 
@@ -155,7 +174,9 @@ _Facts = tuple[Ints, Ints, torch.dtype, int]
 
 
 @functools.lru_cache(maxsize=4096)
-def _plans(x: _Facts, weight: _Facts, bias: _Facts | None, geometry: Geometry, allow_tf32: bool) -> Plans | None:
+def _plans(
+    x: _Facts, weight: _Facts, bias: _Facts | None, geometry: Geometry, allow_tf32: bool, always: bool
+) -> Plans | None:
     x_shape, x_strides, dtype, device = x
     w_shape, w_strides = weight[:2]
     ranks = {len(x_shape) - 2, len(w_shape) - 2, *map(len, geometry)}
@@ -166,5 +187,5 @@ def _plans(x: _Facts, weight: _Facts, bias: _Facts | None, geometry: Geometry, a
     if x_shape[1] != w_shape[1] or min(*geometry[0], *geometry[2]) < 1 or min(geometry[1]) < 0:
         return None
     layouts = Layout(x_shape, x_strides), Layout(w_shape, w_strides)
-    plans = Plans(*layouts, geometry, dtype, bias[2] if bias else None, allow_tf32, device)
+    plans = Plans(*layouts, geometry, dtype, bias[2] if bias else None, allow_tf32, device, always)
     return plans if all(0 < size < 2**31 for size in (*x_shape, *w_shape, *plans.y.shape)) else None

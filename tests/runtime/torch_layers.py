@@ -2,11 +2,12 @@
 
 import copy
 import io
+import itertools
 import unittest
 from unittest import mock
 
 import torch
-from tilegen_kernels import torch_plans
+from tilegen_kernels import torch_plans, torch_race
 from tilegen_kernels.torch_layers import replace_convolutions
 from torch import nn
 from torch.nn.utils import prune
@@ -41,6 +42,9 @@ def results(layer, x, forward=None):
 class Layers(unittest.TestCase):
     def setUp(self):
         torch.manual_seed(0)
+        torch_plans._plans.cache_clear()
+        torch_race._wins.clear()
+        torch.compiler.reset()
         self.runs = self.enterContext(mock.patch.object(torch_plans.registry, "run", wraps=torch_plans.registry.run))
 
     def assert_close(self, ours, theirs):
@@ -92,6 +96,7 @@ class Layers(unittest.TestCase):
             self.assertRaises(RuntimeError, replaced, wrong)
 
     def test_only_a_small_call_that_needs_autograd_autocast_or_the_dispatcher_is_left_to_pytorch(self):
+        self.enterContext(mock.patch.object(torch_race, "is_faster", return_value=True))
         layer, _ = pair(stem())
         replace_convolutions(layer)
         x = images(1, 3, 32, 32)
@@ -104,6 +109,39 @@ class Layers(unittest.TestCase):
         self.assertEqual(self.runs.call_count, 1)
         layer(images(32, 3, 224, 224))
         self.assertEqual(self.runs.call_count, 2)
+
+    def racing(self, ours, theirs):
+        """A layer with no thresholds whose races, which do run, take these times."""
+        times, seconds = itertools.cycle([ours, theirs]), torch_race._seconds
+        timed = mock.patch.object(torch_race, "_seconds", side_effect=lambda call: seconds(call) and next(times))
+        self.timed = self.enterContext(timed)
+        original, replaced = pair(stem())
+        replaced.always = False
+        return original, replaced
+
+    def test_each_pass_is_timed_once_and_the_faster_kept(self):
+        for width, ours, runs in (9, 1, 2), (10, 3, 0):
+            original, replaced = self.racing(ours, 2)
+            x = images(1, 3, 9, width)
+            results(replaced, x)
+            self.runs.reset_mock()
+            self.timed.reset_mock()
+            self.assert_close(results(replaced, x), results(original, x))
+            self.assertEqual(min(self.runs.call_count, 2), runs)
+            self.assertFalse(self.timed.called)
+
+    def test_ever_new_sizes_are_not_each_timed(self):
+        _, replaced = self.racing(1, 2)
+        for width in range(7, 20):
+            self.runs.reset_mock()
+            replaced(images(1, 3, 7, width))
+        self.assertEqual((self.timed.call_count, self.runs.call_count), (2 * 8, 1))
+
+    def test_nothing_is_timed_where_results_must_repeat(self):
+        _, replaced = self.racing(1, 2)
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            replaced(images(1, 3, 9, 9))
+        self.assertFalse(self.timed.called or self.runs.called)
 
     def test_a_refusal_holds_only_for_its_kind_of_input(self):
         _, layer = pair(stem(), torch.double)
@@ -176,6 +214,12 @@ class Layers(unittest.TestCase):
             x = images(batch, 3, 10 * batch, 20)
             self.assert_close(results(replaced, x, compiled), results(original, x))
         self.assertTrue(self.runs.called)
+
+    def test_a_compiled_layer_is_timed_too(self):
+        original, replaced = self.racing(3, 2)
+        x = images(1, 3, 9, 9)
+        self.assert_close(results(replaced, x, torch.compile(replaced, fullgraph=True)), results(original, x))
+        self.assertTrue(self.timed.called)
 
     def test_compile_keeps_pytorchs_op_where_there_is_no_kernel(self):
         graphs = []

@@ -164,12 +164,14 @@ impl Tool {
     }
 }
 
-/// A log's errors and warnings, without the resource figures that ptxas was asked for.
+/// A log's errors and warnings, without the resource figures that ptxas was asked for, or its advice on CUTLASS's PTX.
 pub fn diagnostics(log: &str) -> String {
-    let is_figure = |line: &str| {
-        (line.starts_with("ptxas info") && !line.contains("Performance Loss")) || line.contains("bytes stack frame")
+    let is_noise = |line: &str| {
+        (line.starts_with("ptxas info") && !line.contains("Performance Loss"))
+            || line.contains("bytes stack frame")
+            || (line.starts_with("ptxas ") && line.contains(": Advisory: "))
     };
-    log.lines().filter(|line| !is_figure(line)).join("\n").trim().to_owned()
+    log.lines().filter(|line| !is_noise(line)).join("\n").trim().to_owned()
 }
 
 /// The prerequisites of the first rule in a dependency file.
@@ -187,6 +189,13 @@ mod tests {
     fn reads_the_paths_of_a_make_rule() {
         let rule = "unit.o : a.cu \\\n    /my\\ cuda/b.h \\\n c\\#d$$.h\nc.h:\n";
         assert_eq!(prerequisites(rule), ["a.cu", "/my cuda/b.h", "c#d$.h"]);
+    }
+
+    #[test]
+    fn keeps_warnings_and_drops_figures_and_advice() {
+        let log =
+            "ptxas info    : Used 20 registers\nptxas a.ptx, line 9; info    : Advisory: Modifier\na.cu(1): warning";
+        assert_eq!(diagnostics(log), "a.cu(1): warning");
     }
 
     #[test]
