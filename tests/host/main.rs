@@ -79,6 +79,61 @@ fn fitted_forward_kernels_on_ampere() {
     );
 }
 
+/// Random cases are seldom unpadded and several tiles large. Each row runs as it is, on blocks that take many tiles and
+/// on so many that tiles are narrow; then wider by one, misaligned and with NaNs; then with the filter's other layout.
+fn check_patches(architecture: &str, conv_kind: ConvKind, rows: &str) {
+    let csv = format!("name, n, h, w, c, k, r, s, stride_h, stride_w, dtype, input_type, layout\n{rows}");
+    let defaults = problems::Defaults { conv_kinds: vec![conv_kind], ..Default::default() };
+    let architecture = architecture.parse().unwrap();
+    problems::parse(&csv, &defaults).unwrap().into_par_iter().for_each(|row| {
+        let plain = Recipe { guard: 0, ..Recipe::new(row.problem, 1) };
+        let [mut odd, mut reordered] = [plain; 2];
+        odd.problem.input_size[2] += 1;
+        odd.non_finite = !row.problem.input.element.is_integer();
+        let bytes = |tensor: Tensor| u64::from(tensor.element.bits() / 8);
+        odd.misalignment = [bytes(row.problem.input), 0, bytes(row.problem.output)];
+        let layout = &mut reordered.problem.filter.layout;
+        *layout = if *layout == TensorLayout::ChannelsLast {
+            TensorLayout::ChannelsFirst
+        } else {
+            TensorLayout::ChannelsLast
+        };
+
+        let request = Request { problems: vec![row.clone()], architectures: vec![architecture], ..Request::default() };
+        let emulator = Emulator::new(&request, architecture);
+        let kernel = emulator.manifest.kernels.iter().find(|kernel| kernel.name.ends_with("_streamed")).unwrap();
+        let compiled = emulator.compile(kernel);
+        for (recipe, blocks) in [(plain, 1), (plain, 16), (odd, 2), (reordered, 3)] {
+            assert_eq!(compiled.run(&Case::new(recipe), blocks), Ok(()), "{} on {blocks} blocks", row.name);
+        }
+    });
+}
+
+#[test]
+fn forward_patch_embeddings() {
+    check_patches(
+        "90a",
+        ConvKind::Fprop,
+        "ragged,  3, 90, 99,  3, 160, 10, 10, 10, 10, f16,  f16,  nhwc
+         bytes,   5, 60, 70,  3, 192, 10, 10, 10, 10, bf16, u8,   nchw
+         whole,   3, 80, 112, 3, 130, 12, 16, 8,  16, s8,   s8,   nhwc
+         rounded, 2, 98, 63,  3, 200, 7,  7,  7,  7,  tf32, tf32, nchw",
+    );
+    check_patches("80", ConvKind::Fprop, "small, 3, 64, 56, 4, 136, 8, 8, 8, 8, f16, f16, nhwc");
+}
+
+#[test]
+fn patch_embeddings_backward_to_the_input() {
+    check_patches(
+        "90a",
+        ConvKind::Dgrad,
+        "vectors, 5, 48, 64, 3, 72, 8,  8,  8,  8,  f16,  f16,  nhwc
+         pairs,   5, 60, 70, 3, 70, 10, 10, 10, 10, bf16, bf16, nchw
+         rounded, 5, 48, 64, 3, 40, 8,  8,  8,  8,  tf32, tf32, nhwc",
+    );
+    check_patches("80", ConvKind::Dgrad, "square, 3, 48, 64, 3, 72, 8, 8, 8, 8, f16, f16, nhwc");
+}
+
 #[test]
 fn few_channels_forward_kernels() {
     check_named("90a", "sm90_f16_fprop_few_channels_k64, u8_bf16_bf16_fprop_few_channels_k32");

@@ -2,7 +2,7 @@
 
 use tilegen_manifest::{DataType, Problem};
 
-use super::sizing::{Generation, Sizing, columns_for};
+use super::sizing::{Generation, Sizing};
 
 /// The columns of the few-channels kernels' tiles: one marches, and one streams patches. The first is the default
 /// set's.
@@ -14,8 +14,9 @@ pub const STRIP_WIDTH: u32 = 64;
 /// One team loads, and two keep up with it. More would widen a block's band, and so shorten its march.
 const TEAMS: u32 = 3;
 
-pub fn few_channels(columns: u32) -> Sizing {
-    Sizing { columns, teams: TEAMS, tiles: 1, streamed: false }
+pub fn few_channels(generation: Generation, columns: u32) -> Sizing {
+    let marches = columns == FEW_CHANNELS_COLUMNS[0];
+    Sizing { columns, teams: if marches { TEAMS } else { generation.teams.min(4) }, tiles: 1, streamed: false }
 }
 
 /// Large patches stream, and `columns` then counts values of a patch. Other layers are marched down, and `columns` is
@@ -29,8 +30,7 @@ pub fn fitted(generation: Generation, layer: &Problem) -> Sizing {
     if cell(&|_| true) > most_values || lags_down > 40 {
         let is_roomy = generation.version >= 90 && layer.filter.element != DataType::F32;
         let values = cell(&|&axis| layer.filter_size[axis] == layer.stride[axis]);
-        let columns = columns_for(values, if is_roomy { 192 } else { 64 });
-        return Sizing { columns, teams: TEAMS, tiles: 1, streamed: true };
+        return Sizing::streamed(generation, values, if is_roomy { 192 } else { 64 });
     }
     let columns = layer.k.clamp(256 / layer.filter.element.bits(), 1024).next_power_of_two();
     Sizing { columns, teams: TEAMS, tiles: 1, streamed: false }

@@ -83,8 +83,8 @@ impl Instance {
             ConvKind::Wgrad => [output, input, filter],
         };
         let is_wgrad = conv_kind == ConvKind::Wgrad;
-        // One team only loads, except in a kernel that streams.
-        let rows = 64 * sizing.tiles * (sizing.teams - u32::from(!sizing.streamed));
+        // One team only loads.
+        let rows = 64 * sizing.tiles * (sizing.teams - 1);
         let later_block = wgrad::later_block(generation, precision, sizing).filter(|_| is_wgrad && fixed.is_some());
         let launch = Launch {
             threads: 128 * sizing.teams,

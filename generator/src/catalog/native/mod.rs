@@ -64,7 +64,7 @@ fn built_in(generation: Generation, &Scope { full, ref conv_kinds, .. }: &Scope)
         };
         instances.extend(chosen(widths, full).iter().map(|&columns| {
             let sizing = match conv_kind {
-                ConvKind::Dgrad => dgrad::few_channels(columns),
+                ConvKind::Dgrad => dgrad::few_channels(generation, columns),
                 _ => Sizing::few_channels(generation, columns),
             };
             Instance { conv_kind, generation, precision, fixed: None, sizing }

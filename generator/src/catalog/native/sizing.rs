@@ -13,7 +13,7 @@ pub struct Generation {
     pub widest_tile: u32,
 }
 
-const VOLTA: Generation = Generation { version: 70, shared_memory: 64 << 10, teams: 3, widest_tile: 128 };
+const VOLTA: Generation = Generation { version: 70, shared_memory: 64 << 10, teams: 3, widest_tile: 96 };
 const AMPERE: Generation = Generation { version: 80, shared_memory: 99 << 10, teams: 4, widest_tile: 128 };
 const HOPPER: Generation = Generation { version: 90, shared_memory: 227 << 10, teams: 5, widest_tile: 192 };
 
@@ -54,17 +54,23 @@ impl Sizing {
         // The columns that leave three fifths of shared memory to the patches.
         let room = (u64::from(generation.shared_memory) * 2 / 5 / filter_bytes) as u32;
         let is_large_product = layer.k > 128 && filter_bytes >= 512;
-        let streamed = is_large_product || room < layer.k.clamp(WIDTHS[0], 32);
-        let widest = if streamed { generation.widest_tile } else { room.min(128) };
         // Multiply-adds need two tiles of pixels a warp to keep up, which only narrow tiles leave registers for.
-        let columns = columns_for(layer.k, if layer.filter.element == DataType::F32 { widest.min(64) } else { widest });
-        let teams = match (streamed, columns) {
-            (true, _) => (generation.teams - 1).min(3),
-            // Long windows gain more from registers than from a further team.
-            (false, ..=64) if layer.filter.element != DataType::F32 && filter_bytes < 640 => generation.teams,
-            (false, _) => generation.teams.min(4),
-        };
-        Self { columns, teams, tiles: 1, streamed }
+        let is_exact = layer.filter.element == DataType::F32;
+        if is_large_product || room < layer.k.clamp(WIDTHS[0], 32) {
+            return Self::streamed(generation, layer.k, if is_exact { 64 } else { generation.widest_tile });
+        }
+        let columns = columns_for(layer.k, room.min(if is_exact { 64 } else { 128 }));
+        // Long windows gain more from registers than from a further team.
+        let teams =
+            if columns <= 64 && !is_exact && filter_bytes < 640 { generation.teams } else { generation.teams.min(4) };
+        Self { columns, teams, tiles: 1, streamed: false }
+    }
+
+    /// For a product with so many `columns`. Each tile copies the pixels again, which costs as much as 96 more would.
+    pub fn streamed(generation: Generation, columns: u32, widest: u32) -> Self {
+        // Panels are filled 64 rows at a time, so 96 is only for where 128 do not fit.
+        let widths = WIDTHS.into_iter().filter(|&width| width == widest || width < widest && width != 96);
+        Self { columns: cheapest(widths, columns, 96), teams: generation.teams.min(4), tiles: 1, streamed: true }
     }
 }
 
@@ -76,8 +82,11 @@ pub fn taps(layer: &Problem) -> u64 {
 /// The tile that covers `k` channels at the least cost. Each tile gathers the input again, which costs as much as
 /// 16 more channels would.
 pub fn columns_for(k: u32, widest: u32) -> u32 {
-    let cost = |&columns: &u32| u64::from(k.div_ceil(columns)) * u64::from(columns + 16);
-    WIDTHS.into_iter().filter(|&columns| columns <= widest).min_by_key(cost).unwrap_or(WIDTHS[0])
+    cheapest(WIDTHS.into_iter().filter(|&width| width <= widest), k, 16)
+}
+
+fn cheapest(widths: impl Iterator<Item = u32>, columns: u32, overhead: u32) -> u32 {
+    widths.min_by_key(|&width| u64::from(columns.div_ceil(width)) * u64::from(width + overhead)).unwrap_or(WIDTHS[0])
 }
 
 /// Rows are cut into equal strips, which are very wide only if there are few rows to stack.

@@ -7,7 +7,6 @@
 
 #include "tilegen/native/dgrad_epilogue.cuh"
 #include "tilegen/native/stream.cuh"
-#include "tilegen/native/transposing_loader.cuh"
 
 namespace tilegen::native {
 
@@ -45,160 +44,307 @@ struct CellAxis {
   }
 };
 
+// The Work of a Stream.
 template <class Spec, int Columns>
 class StreamedDgrad {
-  // A column's entry in the table: its offset in a cell, its factors, and its phases.
-  static constexpr int kEntryBytes = 32;
-  using Panels = Stream<Spec::kFilter, Spec::kThreads, Columns, Spec::kSharedBytes - Columns * kEntryBytes>;
-  using Sums = typename Panels::Sums;
-  using Filters = TransposingLoader<Spec::kThreads, Columns, bytes_of(Spec::kFilter)>;
-  using Pixels = typename Panels::Pixels;
   static constexpr int kBytes = bytes_of(Spec::kFilter), kResultBytes = bytes_of(Spec::kInput);
-  static constexpr int kVector = lesser(16 / kResultBytes, lowest_bit(Columns / 4));
+  // A cell's values lie side by side in the filter, so 16-bit ones are copied as they lie.
+  static constexpr bool kTransposed = can_transpose(Spec::kFilter, Columns);
+  // So do the pixels of a planar dy.
+  static constexpr bool kTransposesDy = [] {
+    if constexpr (Spec::kFixed) {
+      constexpr Geometry g = Spec::geometry();
+      const bool has_one_tap = g.filter.d <= g.stride.d && g.filter.h <= g.stride.h && g.filter.w <= g.stride.w &&
+                               (g.dilation.d | g.dilation.h | g.dilation.w) == 1;
+      return g.planar_output && has_one_tap && kTransposed && multiplies_in_place(Spec::kFilter);
+    }
+    return false;
+  }();
+  // A column's entry in the table: its offset from a cell, its factors, and its position there.
+  static constexpr int kEntryBytes = 32;
 
  public:
+  static constexpr tilegen_type kOperand = Spec::kFilter;
+  static constexpr int kColumns = Columns, kColumnTableBytes = Columns * kEntryBytes;
+  using Sums = PanelProduct<kOperand, Columns,
+                            kTransposesDy ? Transposed::kBoth
+                            : kTransposed ? Transposed::kB
+                                          : Transposed::kNeither>;
+  using Lines = NoLines;
+  class Tile;
+
   TILEGEN_DEVICE explicit StreamedDgrad(const Convolution<Spec>& conv)
       : conv_(conv),
         g_(conv.geometry),
         d_{conv.input.size.d, g_.filter.d, g_.stride.d, g_.dilation.d, conv.pad.d},
         h_{conv.input.size.h, g_.filter.h, g_.stride.h, g_.dilation.h, conv.pad.h},
         w_{conv.input.size.w, g_.filter.w, g_.stride.w, g_.dilation.w, conv.pad.w},
-        columns_{g_.channels, {d_.phases_in_columns(), h_.phases_in_columns(), w_.phases_in_columns()}} {}
-
-  TILEGEN_DEVICE void run() const {
-    const Size size = {d_.cells(), h_.cells(), w_.cells()};
-    const uint64_t cells = uint64_t(conv_.problem.n) * size.d * size.h * size.w;
-    const int column_tiles = ceil_div(columns_.taps(), Columns);
-    const uint64_t jobs =
-        (cells + Panels::kPixels - 1) / Panels::kPixels * column_tiles * d_.jobs() * h_.jobs() * w_.jobs();
-    await_previous_kernel();
-#pragma unroll 1
-    for (uint64_t job = block_index(); job < jobs; job += block_count()) {
-      uint64_t rest = job;
-      const int first_column = split_off(rest, column_tiles) * Columns;
-      const auto next_taps = [&](const CellAxis& axis) { return axis.taps_of(split_off(rest, axis.jobs())); };
-      const PhaseTaps w = next_taps(w_), h = next_taps(h_), d = next_taps(d_);
-      sync_block();
-      Panels::stage_place(rest * Panels::kPixels + thread_index(), cells, size);
-      stage_column(first_column);
-      sync_block();
-      Sums product;
-      multiply(product, first_column, d, h, w);
-      write(product, {d.position, h.position, w.position});
+        columns_{g_.channels, {d_.phases_in_columns(), h_.phases_in_columns(), w_.phases_in_columns()}} {
+    const Volume& dy = conv.output;
+    dy_width_ = copy_width(g_.planar_output ? kBytes : uintptr_t(conv.arguments.a) | (dy.h | dy.w) * kBytes);
+    if constexpr (kTransposesDy) {
+      const Size cells = shape().image;
+      const bool is_one_run = is_tiled() && dy.h == cells.w && dy.size.h == cells.h && dy.size.d == cells.d;
+      dy_width_ = any_copy_width(is_one_run ? uintptr_t(conv.arguments.a) | dy.c * kBytes : kBytes);
     }
+    const bool same_order = is_planar(conv.problem.filter) == g_.planar_input || g_.channels == 1;
+    const uint32_t run = !same_order ? 1 : has_patches() ? g_.taps() : columns_.filter.w * g_.pixel_elements();
+    filter_width_ = any_copy_width(kTransposed ? run * kBytes | uintptr_t(conv.arguments.b) : kBytes);
   }
+
+  TILEGEN_DEVICE void run() const { Stream<Spec, StreamedDgrad>(*this).run(); }
+
+  TILEGEN_DEVICE StreamShape shape() const {
+    const Size cells = {d_.cells(), h_.cells(), w_.cells()};
+    return {conv_.problem.n, cells, int(columns_.taps()), uint64_t(d_.jobs()) * h_.jobs() * w_.jobs()};
+  }
+
+  TILEGEN_DEVICE PixelSource pixel_source() const {
+    return {conv_.arguments.a, kBytes, conv_.output, {1, 1, 1}, {0, 0, 0}, !is_tiled()};
+  }
+
+  TILEGEN_DEVICE bool copies_pixels() const { return kBytes == 4 || dy_width_; }
+  TILEGEN_DEVICE bool copies_filter() const { return kBytes == 4 || filter_width_; }
 
  private:
-  // The channel and phases of a column. Those past the last repeat the first ones.
-  TILEGEN_DEVICE Tap column_at(uint32_t index) const {
-    return columns_.tap_at(index % uint32_t(columns_.taps()), g_.planar_input);
+  TILEGEN_DEVICE bool has_patches() const {
+    return d_.windows_are_cells() && h_.windows_are_cells() && w_.windows_are_cells();
   }
 
-  // The column that belongs in a row of B's panel, so that each thread's sums make whole vectors.
-  static TILEGEN_DEVICE int column_in(uint32_t row) {
-    return row / (4 * kVector) * 4 * kVector + row / 2 % 4 * kVector + row % (4 * kVector) / 8 * 2 + row % 2;
-  }
-
-  TILEGEN_DEVICE void stage_column(int first_column) const {
-    if (thread_index() >= Columns) return;
-    const Tap column = column_at(first_column + thread_index());
-    const uint64_t offset =
-        (conv_.input.offset(0, column.t, column.r, column.s) + column.c * conv_.input.c) * kResultBytes;
-    const Shared entry = Panels::kEnd + thread_index() * kEntryBytes;
-    store_shared<8>(entry, {uint32_t(offset), uint32_t(offset >> 32)});
-    store_shared(entry + 8, factors_of(conv_, column.c));
-    store_shared<16>(entry + 16, {uint32_t(column.t), uint32_t(column.r), uint32_t(column.s),
-                                  first_column + thread_index() < columns_.taps()});
-  }
-
-  TILEGEN_DEVICE Filters filters_from(int first_column, int elements) const {
-    const char* filter = static_cast<const char*>(conv_.arguments.b);
-    const bool planar = is_planar(conv_.problem.filter), same_order = planar == g_.planar_input || g_.channels == 1;
-    const bool in_words =
-        kBytes == 4 || (same_order && (uintptr_t(filter) / 2 | columns_.filter.w * g_.pixel_elements()) % 2 == 0);
-    Filters filters = {elements, in_words && conv_.problem.k % Filters::kPerChunk == 0, g_.taps() * kBytes};
-#pragma unroll
-    for (int i = 0; i < Filters::kMyRows; ++i) {
-      filters.start[i] = filter + g_.index_of(column_at(first_column + column_in(Filters::row(i))), planar) * kBytes;
-    }
-    return filters;
-  }
-
-  TILEGEN_DEVICE void multiply(Sums& product, int first_column, PhaseTaps d, PhaseTaps h, PhaseTaps w) const {
-    const Volume& dy = conv_.output;
-    const bool planar_filter = is_planar(conv_.problem.filter);
-    Pixels pixels;
-#pragma unroll
-    for (int i = 0; i < Pixels::kMine; ++i) {
-      const Place cell = Panels::place_in(Pixels::row(i));
-      pixels.start[i] =
-          static_cast<const char*>(conv_.arguments.a) + dy.offset(cell.n, cell.z, cell.y, cell.x) * kBytes;
-    }
-    const Geometry inner = {conv_.problem.k, {d.count, h.count, w.count}};
-    const int elements = inner.taps();
-    const int width = copy_width(g_.planar_output ? kBytes : uintptr_t(conv_.arguments.a) | (dy.h | dy.w) * kBytes);
-    const auto load = [](const char* at, bool exists, int) { return load_global<kBytes>(at, exists); };
-    const auto tap_at = [&](int element) {
-      // The zeros are spelt out: nvcc 13.0 leaves omitted members undefined in a conditional.
-      return elements == inner.channels ? Tap{element, 0, 0, 0} : inner.tap_at(element, false);
-    };
-    Filters filters = filters_from(first_column, elements);
-    Panels::multiply(product, elements, [&](Shared pixel_panel, Shared filter_panel, int first) {
-      const auto pixel_column = [&](int element) {
-        const Tap tap = tap_at(first + element);
-        const Size from = {d.pixel - tap.t * d.pixel_step, h.pixel - tap.r * h.pixel_step,
-                           w.pixel - tap.s * w.pixel_step};
-        uint32_t missing = first + element < elements ? 0 : ~0u;
-#pragma unroll
-        for (int i = 0; i < Pixels::kMine; ++i) {
-          const Place cell = Panels::place_in(Pixels::row(i));
-          missing |= !dy.holds(cell.z + from.d, cell.y + from.h, cell.x + from.w) << i;
-        }
-        return typename Pixels::Column{(dy.offset(0, from.d, from.h, from.w) + tap.c * dy.c) * kBytes, missing};
-      };
-      pixels.request(pixel_panel, width, pixel_column, load);
-      filters.fill(filter_panel, first, [&](int element) {
-        const Tap tap = tap_at(element);
-        const Tap in_filter = {0, d.first + tap.t * d.step, h.first + tap.r * h.step, w.first + tap.s * w.step};
-        return (tap.c * g_.taps() + g_.index_of(in_filter, planar_filter)) * kBytes;
-      });
-    });
-  }
-
-  // `position` is that of the first column in the first cell.
-  TILEGEN_DEVICE void write(Sums& product, Size position) const {
-    const Volume& dx = conv_.input;
-    char* result = static_cast<char*>(conv_.arguments.result);
-    const uint32_t run = lowest_bit(columns_.filter.w | position.w * (columns_.filter.w > 1) | dx.size.w);
-    const bool vectors = (uintptr_t(result) / kResultBytes | dx.h | run * g_.pixel_elements()) % kVector == 0;
-#pragma unroll 1
-    for (int first = 0; first < Columns; first += 4 * kVector) {
-#pragma unroll 1
-      for (int row = 0; row < 2; ++row) {
-        const Place cell = Panels::my_place(row);
-        const Size at = {cell.z * d_.stride + position.d, cell.y * h_.stride + position.h,
-                         cell.x * w_.stride + position.w};
-        char* corner = result + dx.offset(cell.n, at.d, at.h, at.w) * kResultBytes;
-        float values[kVector];
-#pragma unroll
-        for (int i = 0; i < kVector; ++i) values[i] = row ? product(1, i) : product(0, i);
-        write_gradient<kVector>(conv_, values, vectors, [&](int i) {
-          const Shared entry = Panels::kEnd + (first + Sums::member() * kVector + i) * kEntryBytes;
-          const Bits<8> offset = load_shared<8>(entry);
-          const Bits<16> phase = load_shared<16>(entry + 16);
-          const bool inside = dx.holds(at.d + phase.word[0], at.h + phase.word[1], at.w + phase.word[2]);
-          return Target{corner + (uint64_t(offset.word[1]) << 32 | offset.word[0]),
-                        cell.exists && phase.word[3] && inside, entry + 8};
-        });
-      }
-      product.template drop_columns<4 * kVector>();
-    }
+  // Whether the windows cover the input exactly, so that nothing lies outside either tensor.
+  TILEGEN_DEVICE bool is_tiled() const {
+    const auto rest = [](const CellAxis& axis) { return uint32_t(axis.size) % axis.stride | axis.pad; };
+    return has_patches() && !(rest(d_) | rest(h_) | rest(w_));
   }
 
   const Convolution<Spec>& conv_;
   const Geometry& g_;
   const CellAxis d_, h_, w_;
   const Geometry columns_;  // as a filter whose taps are the phases in the columns
+  int dy_width_, filter_width_;
+};
+
+template <class Spec, int Columns>
+class StreamedDgrad<Spec, Columns>::Tile {
+ public:
+  TILEGEN_DEVICE Tile(const StreamedDgrad& work, const DescribedJob& job)
+      : work_(work), conv_(work.conv_), g_(work.g_), job_(job) {
+    uint64_t rest = job.product;
+    const auto next_taps = [&](const CellAxis& axis) { return axis.taps_of(split_off(rest, axis.jobs())); };
+    w_ = next_taps(work.w_), h_ = next_taps(work.h_), d_ = next_taps(work.d_);
+  }
+
+  TILEGEN_DEVICE int elements() const { return inner().taps(); }
+
+  template <int Rows>
+  TILEGEN_DEVICE void copy_pixels(Shared panel, int first) const {
+    copy_panel<kOperand, Rows>(panel, job_.rows, work_.dy_width_, pixels(first));
+  }
+
+  template <int Rows>
+  TILEGEN_DEVICE void fetch_pixels(Shared panel, int batch, int first) const {
+    PanelLoader<kOperand, Rows, kTransposesDy ? 16 : 8>(panel).fetch(batch, pixels(first));
+  }
+
+  TILEGEN_DEVICE void copy_filter(Shared panel, int first) const {
+    if constexpr (kTransposed) {
+      copy_panel<kOperand, Columns>(panel, job_.columns, work_.filter_width_, filters(first, work_.has_patches()));
+    } else if constexpr (kBytes == 4) {
+      // Elements of 32 bits are transposed on the way, with two threads to a column.
+      const int element = thread_index() % 2;
+#pragma unroll 1
+      for (int column = thread_index() % kTeamThreads / 2; column < job_.columns; column += kTeamThreads / 2) {
+        const auto weights = weights_down(column, first + element, false);
+#pragma unroll(Spec::kFixed ? 16 : 2)
+        for (int step = 0; step < kPanelBytes / 4; step += 2) {
+          copy_async<4>(panel + in_panel(column, 4 * (element + step)), weights(step).from(), weights(step).exists);
+        }
+      }
+    }
+  }
+
+  TILEGEN_DEVICE void fetch_filter(Shared panel, int batch, int first) const {
+    FilterLoader(panel).fetch(batch, filters(first, false));
+  }
+
+  TILEGEN_DEVICE void stage_column() const {
+    const int i = thread_index();
+    const Tap column = column_at(i);
+    const Size at = {column.t + d_.position, column.r + h_.position, column.s + w_.position};
+    const uint64_t offset = (conv_.input.offset(0, at.d, at.h, at.w) + column.c * conv_.input.c) * kResultBytes;
+    const Shared entry = job_.column_table + i * kEntryBytes;
+    store_shared<8>(entry, {uint32_t(offset), uint32_t(offset >> 32)});
+    store_shared(entry + 8, factors_of(conv_, column.c));
+    store_shared<16>(entry + 16, {uint32_t(at.d), uint32_t(at.h), uint32_t(at.w), 0});
+  }
+
+  TILEGEN_DEVICE void write(Sums& product) const {
+    const Cell cells[2] = {cell_in(0), cell_in(1)};
+    const int member = Sums::member();
+#pragma unroll 1
+    for (int first = 0; first < columns(); first += kPart) {
+      float values[2 * kMine];
+#pragma unroll
+      for (int i = 0; i < 2 * kMine; ++i) values[i] = product(i / kMine, i % kMine);
+      const auto target_of = [&](int i) {
+        return target(cells[i / kMine], first + i % kMine / 2 * 8 + 2 * member + i % 2);
+      };
+      finish_gradient(conv_, values, target_of);
+      store(values, cells, first, target_of);
+      product.template drop_columns<kPart>();
+    }
+  }
+
+ private:
+  // The columns that go through the epilogue at once, of which a thread has two in every eight.
+  static constexpr int kPart = lesser(lowest_bit(Columns), 32), kMine = kPart / 4;
+
+  // Untransposed, neighbouring rows lie side by side, so a warp takes eight if there are enough.
+  using FilterLoader = PanelLoader<kOperand, Columns, kTransposed ? 8 : greater(kTeamThreads / Columns, 4)>;
+
+  // The inner dimension, as a filter over dy.
+  TILEGEN_DEVICE Geometry inner() const { return {conv_.problem.k, {d_.count, h_.count, w_.count}}; }
+
+  TILEGEN_DEVICE bool has_one_tap() const { return d_.count * h_.count * w_.count <= 1; }
+
+  TILEGEN_DEVICE Tap tap_at(int element) const {
+    // The zeros are spelt out: nvcc 13.0 leaves omitted members undefined in a conditional.
+    return has_one_tap() ? Tap{element, 0, 0, 0} : inner().tap_at(element, false);
+  }
+
+  // The tile's columns that exist, and the channel and phases of one. Those past the last repeat the first ones.
+  TILEGEN_DEVICE int columns() const { return lesser<int>(work_.columns_.taps() - job_.first_column, job_.columns); }
+  TILEGEN_DEVICE Tap column_at(int column) const {
+    return work_.columns_.tap_at(column < columns() ? job_.first_column + column : 0, g_.planar_input);
+  }
+
+  // Where an element of the inner dimension lies in dy, from a cell's own pixel.
+  TILEGEN_DEVICE Tap reach_of(int element) const {
+    const Tap tap = tap_at(element);
+    return {tap.c, d_.pixel - tap.t * d_.pixel_step, h_.pixel - tap.r * h_.pixel_step,
+            w_.pixel - tap.s * w_.pixel_step};
+  }
+
+  // The bytes to an element's weights in the filter, and from there to a column's, which may lie in order.
+  TILEGEN_DEVICE int64_t weights_of(int element) const {
+    const Tap tap = tap_at(element);
+    const Tap phase = {0, d_.first + tap.t * d_.step, h_.first + tap.r * h_.step, w_.first + tap.s * w_.step};
+    return (tap.c * g_.taps() + g_.index_of(phase, is_planar(conv_.problem.filter))) * kBytes;
+  }
+  TILEGEN_DEVICE int64_t weight_of(int column, bool is_in_order) const {
+    if (is_in_order) return int64_t(job_.first_column + column) * kBytes;
+    return g_.index_of(column_at(column), is_planar(conv_.problem.filter)) * kBytes;
+  }
+
+  // A column of a transposed operand's square, in which `down(element)` gives the bytes from `start` to an element.
+  template <class Down>
+  TILEGEN_DEVICE auto down_square(Source start, uint32_t element, Down down) const {
+    const uint64_t address = opaque(start.address + down(element));
+    const int left = start.exists ? elements() - element : 0;
+    return [=](int step) {
+      return Source{address + (has_one_tap() ? down(step) - down(0) : down(element + step) - down(element)),
+                    step < left};
+    };
+  }
+
+  TILEGEN_DEVICE auto pixels(uint32_t first) const {
+    return [=](const auto& loader, int batch, int element) {
+      const PixelRows& rows = job_.pixels;
+      if constexpr (kTransposesDy) {
+        const int row = batch + element;
+        const Source start = {rows.address(row), rows[row].exists && rows.holds(row, reach_of(0))};
+        return down_square(start, first + loader.row(), [&rows, this](int i) { return rows.offset(reach_of(i)); });
+      } else {
+        const auto order = [](int row) { return row; };
+        return rows.column(loader, batch, reach_of(first + element), first + element < elements(), order);
+      }
+    };
+  }
+
+  TILEGEN_DEVICE auto weights_down(int column, uint32_t element, bool is_in_order) const {
+    const Source start = {uintptr_t(conv_.arguments.b) + weight_of(column, is_in_order), column < columns()};
+    return down_square(start, element, [this](int i) { return weights_of(i); });
+  }
+
+  TILEGEN_DEVICE auto filters(uint32_t first, bool is_in_order) const {
+    return [=](const auto& loader, int batch, int element) {
+      if constexpr (kTransposed) {
+        return weights_down(batch + element, first + loader.row(), is_in_order);
+      } else {
+        return
+            [=, row = batch + loader.row()](int step) { return weights_down(row + step, first + element, false)(0); };
+      }
+    };
+  }
+
+  struct Cell {
+    Size at;
+    char* corner;
+    int columns;
+  };
+
+  // That of this thread's row 0 or 1 of sums.
+  TILEGEN_DEVICE Cell cell_in(int row) const {
+    const Place place = job_.pixels[thread_index() / 32 * 16 + Sums::group() + 8 * row];
+    const Size at = {place.z * g_.stride.d, place.y * g_.stride.h, place.x * g_.stride.w};
+    char* corner =
+        static_cast<char*>(conv_.arguments.result) + conv_.input.offset(place.n, at.d, at.h, at.w) * kResultBytes;
+    return {at, corner, place.exists ? columns() : 0};
+  }
+
+  TILEGEN_DEVICE Target target(const Cell& cell, int column) const {
+    const Shared entry = job_.column_table + column * kEntryBytes;
+    const Bits<8> offset = load_shared<8>(entry);
+    bool exists = column < cell.columns;
+    if (!work_.is_tiled()) {
+      const Bits<16> from = load_shared<16>(entry + 16);
+      exists &= conv_.input.holds(cell.at.d + from.word[0], cell.at.h + from.word[1], cell.at.w + from.word[2]);
+    }
+    return {cell.corner + (uint64_t(offset.word[1]) << 32 | offset.word[0]), exists, entry + 8};
+  }
+
+  // Columns lie side by side, aligned and all inside or outside, in groups of any power of two that divides this.
+  TILEGEN_DEVICE uint32_t alignment() const {
+    const int phases = work_.columns_.filter.w;
+    const uint32_t run = lowest_bit(phases | w_.position * (phases > 1) | conv_.input.size.w) * g_.pixel_elements();
+    return uintptr_t(conv_.arguments.result) / kResultBytes | conv_.input.h | run;
+  }
+
+  template <class TargetOf>
+  TILEGEN_DEVICE void store(const float (&values)[2 * kMine], const Cell (&cells)[2], int first,
+                            TargetOf target_of) const {
+    // Pairs of 32 bits fill whole sectors as they are.
+    if constexpr (kResultBytes == 2 && kMine == 8) {
+      if (alignment() % 8 == 0) {
+#pragma unroll
+        for (int row = 0; row < 2; ++row) {
+          const Target to = target(cells[row], first + 8 * Sums::member());
+          store_global(to.at, transposed(pack_all<Spec::kInput, 8>(values + row * kMine)), to.exists);
+        }
+        return;
+      }
+    }
+    store_gradient<2, Spec::kInput>(values, alignment() % 2 == 0, target_of);
+  }
+
+  // Word i of member j becomes word j of member i, which leaves each with eight columns side by side.
+  static TILEGEN_DEVICE Bits<16> transposed(Bits<16> bits) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int bit = 1 + i / 2, lanes = bit * Sums::kMemberLanes, first = i % 2 * (3 - bit);
+      uint32_t &low = bits.word[first], &high = bits.word[first + bit];
+      const bool is_upper = Sums::member() & bit;
+      const uint32_t got = as_bits(from_lane_xor(as_float(is_upper ? low : high), lanes));
+      low = is_upper ? got : low, high = is_upper ? high : got;
+    }
+    return bits;
+  }
+
+  const StreamedDgrad& work_;
+  const Convolution<Spec>& conv_;
+  const Geometry& g_;
+  const DescribedJob& job_;
+  PhaseTaps d_, h_, w_;
 };
 
 }  // namespace tilegen::native

@@ -45,11 +45,11 @@ class Epilogue {
     return geometry.planar_output ? 2 * group + row : group + 8 * row;
   }
 
-  TILEGEN_DEVICE Epilogue(const Convolution<Spec>& conv, Shared factors, int first_channel)
+  TILEGEN_DEVICE Epilogue(const Convolution<Spec>& conv, Shared factors, int first_channel, int channels = kColumns)
       : conv_(conv),
         factors_(factors),
         first_channel_(first_channel),
-        channels_(lesser(conv.problem.k - first_channel, kColumns)),
+        channels_(lesser(conv.problem.k - first_channel, channels)),
         result_(static_cast<char*>(conv.arguments.result) + first_channel * conv.output.c * kBytes) {
     const uint32_t alignment = uintptr_t(result_) / kBytes | conv.output.h | conv.problem.k;
     is_odd_ = conv.geometry.planar_output && (uintptr_t(result_) / kBytes | conv.output.h) % 2 != 0;

@@ -2,139 +2,149 @@
 // It takes any problem, and suits those bound by arithmetic, such as patch embeddings.
 #pragma once
 
+#include <type_traits>
+
 #include "tilegen/native/epilogue.cuh"
 #include "tilegen/native/stream.cuh"
 #include "tilegen/native/window_rows.cuh"
 
 namespace tilegen::native {
 
+// The Work of a Stream. The inner dimension runs over a window's taps, in the input's order.
 template <class Spec>
 class StreamedFprop {
   using Conv = Convolution<Spec>;
-  using Panels =
-      Stream<Conv::kOperand, Spec::kThreads, Spec::kColumns, Spec::kSharedBytes - Epilogue<Spec>::kSharedBytes>;
-  using Windows = typename Panels::Pixels;
-  using Filters = PanelLoader<Spec::kThreads, Spec::kColumns, bytes_of(Conv::kOperand)>;
-  static constexpr int kBytes = bytes_of(Conv::kOperand), kSourceBytes = bytes_of(Spec::kInput);
-  static constexpr int kPixels = Panels::kPixels;
+  static constexpr int kBytes = bytes_of(Conv::kOperand);
 
  public:
-  TILEGEN_DEVICE explicit StreamedFprop(const Conv& conv)
-      : conv_(conv),
-        pixels_(int64_t(conv.problem.n) * conv.output.size.d * conv.output.size.h * conv.output.size.w),
-        taps_(conv.geometry.taps()) {
+  static constexpr tilegen_type kOperand = Conv::kOperand;
+  static constexpr int kColumns = Spec::kColumns, kColumnTableBytes = Epilogue<Spec>::kSharedBytes;
+  using Sums = PanelProduct<kOperand, kColumns>;
+  using Lines = std::conditional_t<Spec::kFixed, WindowLines<Spec>, NoLines>;
+  class Tile;
+
+  TILEGEN_DEVICE explicit StreamedFprop(const Conv& conv) : conv_(conv), taps_(conv.geometry.taps()) {
     const Geometry& g = conv.geometry;
-    const tilegen_problem& p = conv.problem;
     input_width_ = Conv::kConverts ? 0 : window_copy_width(conv, conv.arguments.a);
-    const bool same_order = is_planar(p.filter) == g.planar_input || g.channels == 1;
-    filter_width_ = same_order ? copy_width(uint32_t(taps_) * kBytes | uintptr_t(conv.arguments.b)) : 0;
+    same_order_ = is_planar(conv.problem.filter) == g.planar_input || g.channels == 1;
+    filter_width_ = any_copy_width(same_order_ ? taps_ * kBytes | uintptr_t(conv.arguments.b) : kBytes);
   }
 
-  TILEGEN_DEVICE void run() const {
-    const int channel_tiles = ceil_div(conv_.problem.k, Spec::kColumns);
-    const uint64_t jobs = (pixels_ + kPixels - 1) / kPixels * channel_tiles;
-    await_previous_kernel();
-#pragma unroll 1
-    for (uint64_t job = block_index(); job < jobs; job += block_count()) {
-      uint64_t pixel_tile = job;
-      const int first_channel = split_off(pixel_tile, channel_tiles) * Spec::kColumns;
-      const Epilogue<Spec> epilogue(conv_, Panels::kEnd, first_channel);
-      sync_block();
-      stage_places(pixel_tile * kPixels);
-      epilogue.stage_factors();
-      sync_block();
-      const Windows windows = windows_of_tile();
-      const Filters filters = filters_from(first_channel);
+  TILEGEN_DEVICE void run() const { Stream<Spec, StreamedFprop>(*this).run(); }
 
-      typename Panels::Sums product;
-      Panels::multiply(product, taps_, [&](Shared window_panel, Shared filter_panel, int first_tap) {
-        request(window_panel, filter_panel, first_tap, windows, filters);
-      });
+  TILEGEN_DEVICE StreamShape shape() const { return {conv_.problem.n, conv_.output.size, conv_.problem.k, 1}; }
 
-      Destination destinations[2];
+  TILEGEN_DEVICE PixelSource pixel_source() const {
+    return {conv_.arguments.a, bytes_of(Spec::kInput), conv_.input, conv_.geometry.stride,
+            conv_.pad,         conv_.is_padded()};
+  }
+
+  TILEGEN_DEVICE bool wants_lines() const { return Lines::suit(conv_, input_width_) && copies_filter(); }
+  // Narrower copies are too many for one team, but 32-bit elements are spared the code with which the workers fetch.
+  TILEGEN_DEVICE bool copies_pixels() const { return bytes_of(Spec::kInput) == 4 || input_width_ == 16; }
+  TILEGEN_DEVICE bool copies_filter() const { return kBytes == 4 || filter_width_; }
+
+ private:
+  const Conv& conv_;
+  uint32_t taps_;
+  bool same_order_;
+  int input_width_, filter_width_;
+};
+
+template <class Spec>
+class StreamedFprop<Spec>::Tile {
+ public:
+  TILEGEN_DEVICE Tile(const StreamedFprop& work, const DescribedJob& job)
+      : work_(work), conv_(work.conv_), g_(conv_.geometry), job_(job) {}
+
+  TILEGEN_DEVICE int elements() const { return work_.taps_; }
+
+  template <int Rows>
+  TILEGEN_DEVICE void copy_pixels(Shared panel, int first) const {
+    copy_panel<kOperand, Rows>(panel, job_.rows, kBytes == 4 ? work_.input_width_ : 16, windows(first));
+  }
+
+  template <int Rows>
+  TILEGEN_DEVICE void fetch_pixels(Shared panel, int batch, int first) const {
+    if (work_.input_width_) return PanelLoader<kOperand, Rows, 8>(panel).template copy_now<4>(batch, windows(first));
+    const auto conversion = [&](int element) {
+      return conv_.conversion(lesser(tap_at(first + element).c, g_.channels - 1));
+    };
+    PanelLoader<kOperand, Rows, 8>(panel).template fetch<Spec::kInput>(batch, windows(first), conversion);
+  }
+
+  template <int Rows, int Stages>
+  TILEGEN_DEVICE auto line_loader(Shared memory, uint32_t serial) const {
+    const int pixels = lesser<uint64_t>(job_.rows, work_.shape().pixels() - job_.first_row);
+    return typename Lines::template Loader<Rows, Stages>(conv_, memory, job_.pixels, pixels, serial);
+  }
+
+  TILEGEN_DEVICE auto gather() const {
+    return typename Lines::template Gather<Sums>(conv_, job_.pixels, my_pixel(0), my_pixel(1));
+  }
+
+  TILEGEN_DEVICE void copy_filter(Shared panel, int first) const {
+    const bool is_in_order = kBytes < 4 || work_.same_order_;
+    copy_panel<kOperand, kColumns>(panel, job_.columns, work_.filter_width_, filters(first, is_in_order));
+  }
+
+  TILEGEN_DEVICE void fetch_filter(Shared panel, int batch, int first) const {
+    PanelLoader<kOperand, kColumns, 8>(panel).fetch(batch, filters(first, false));
+  }
+
+  TILEGEN_DEVICE void stage_column() const { epilogue().stage_factors(); }
+
+  TILEGEN_DEVICE void write(Sums& product) const {
+    Destination destinations[2];
 #pragma unroll
-      for (int row = 0; row < 2; ++row) {
-        const Place place = Panels::my_place(row);
-        destinations[row] = {epilogue.pixel_at(place.n, place.z, place.y, place.x), place.exists};
-      }
-      epilogue.write(product, destinations);
+    for (int row = 0; row < 2; ++row) {
+      const Place place = job_.pixels[my_pixel(row)];
+      destinations[row] = {epilogue().pixel_at(place.n, place.z, place.y, place.x), place.exists};
     }
+    epilogue().write(product, destinations);
   }
 
  private:
-  TILEGEN_DEVICE void stage_places(uint64_t first) const {
-    const int row = thread_index();
-    const uint64_t wanted = first + (row & -16) + Epilogue<Spec>::pixel_in(conv_.geometry, row & 7, row >> 3 & 1);
-    Panels::stage_place(wanted, pixels_, conv_.output.size);
+  TILEGEN_DEVICE Epilogue<Spec> epilogue() const { return {conv_, job_.column_table, job_.first_column, job_.columns}; }
+
+  TILEGEN_DEVICE Tap tap_at(uint32_t index) const { return g_.tap_at(index, g_.planar_input); }
+
+  // The pixel that a row of the product stands for, and that of this thread's row 0 or 1 of sums.
+  TILEGEN_DEVICE int pixel_in(uint32_t row) const {
+    if (g_.planar_output) return row / 16 * 16 + Epilogue<Spec>::pixel_in(g_, row % 8, row / 8 % 2);
+    return row / (8 * Lines::kSpread) * 8 * Lines::kSpread + row % 8 * Lines::kSpread + row / 8 % Lines::kSpread;
   }
+  TILEGEN_DEVICE int my_pixel(int row) const { return pixel_in(thread_index() / 32 * 16 + Sums::group() + 8 * row); }
 
-  TILEGEN_DEVICE Size corner_of(const Place& place) const { return conv_.input_position({place.z, place.y, place.x}); }
-
-  TILEGEN_DEVICE Windows windows_of_tile() const {
-    Windows windows;
-#pragma unroll
-    for (int i = 0; i < Windows::kMine; ++i) {
-      const Place place = Panels::place_in(Windows::row(i));
-      const Size corner = corner_of(place);
-      windows.start[i] = static_cast<const char*>(conv_.arguments.a) +
-                         conv_.input.offset(place.n, corner.d, corner.h, corner.w) * kSourceBytes;
-    }
-    return windows;
-  }
-
-  // Columns past the last channel repeat it, and are never stored.
-  TILEGEN_DEVICE Filters filters_from(int first_channel) const {
-    Filters filters;
-#pragma unroll
-    for (int i = 0; i < Filters::kMine; ++i) {
-      const int channel = lesser(first_channel + Epilogue<Spec>::channel_in(Filters::row(i)), conv_.problem.k - 1);
-      filters.start[i] = static_cast<const char*>(conv_.arguments.b) + int64_t(channel) * taps_ * kBytes;
-    }
-    return filters;
-  }
-
-  // The inner dimension runs in the input's order.
-  TILEGEN_DEVICE void request(Shared window_panel, Shared filter_panel, int first_tap, const Windows& windows,
-                              const Filters& filters) const {
-    const Geometry& g = conv_.geometry;
-    const auto tap_at = [&](int element) { return g.tap_at(first_tap + element, g.planar_input); };
-    const auto window_column = [&](int element) {
-      const Tap tap = tap_at(element);
-      const Size reach = {tap.t * g.dilation.d, tap.r * g.dilation.h, tap.s * g.dilation.w};
-      typename Windows::Column column = {(conv_.input.offset(0, reach.d, reach.h, reach.w) + tap.c * conv_.input.c) *
-                                         kSourceBytes};
-      uint32_t outside = 0;
-      if (conv_.is_padded()) {
-#pragma unroll 1
-        for (int i = 0; i < Windows::kMine; ++i) {
-          const Size corner = corner_of(Panels::place_in(Windows::row(i)));
-          outside |= !conv_.input.holds(corner.d + reach.d, corner.h + reach.h, corner.w + reach.w) << i;
-        }
-      }
-      column.missing = first_tap + element < taps_ ? outside : ~0u;
-      return column;
+  TILEGEN_DEVICE auto windows(uint32_t first) const {
+    return [=](const auto& loader, int batch, int element) {
+      const Tap tap = tap_at(first + element);
+      const Tap reach = {tap.c, tap.t * g_.dilation.d, tap.r * g_.dilation.h, tap.s * g_.dilation.w};
+      const auto order = [this](int row) { return pixel_in(row); };
+      return job_.pixels.column(loader, batch, reach, first + element < work_.taps_, order);
     };
-    windows.request(window_panel, input_width_, window_column, [&](const char* at, bool exists, int element) {
-      Bits<kBytes> bits = {load_global<kSourceBytes>(at, exists).word[0]};
-      if constexpr (Conv::kConverts) {
-        const auto convert = conv_.conversion(lesser(tap_at(element).c, g.channels - 1));
-        bits = {exists ? pack<Conv::kOperand>(convert(bits.word[0])) : 0};
-      }
-      return bits;
-    });
-    const auto filter_column = [&](int element) {
-      const int64_t index =
-          filter_width_ ? first_tap + element : g.index_of(tap_at(element), is_planar(conv_.problem.filter));
-      return typename Filters::Column{index * kBytes, first_tap + element < taps_ ? 0 : ~0u};
-    };
-    filters.request(filter_panel, filter_width_, filter_column,
-                    [](const char* at, bool exists, int) { return load_global<kBytes>(at, exists); });
   }
 
+  // Channels permute the low bits of rows, so a step adds the same to the channel of any row.
+  TILEGEN_DEVICE auto filters(uint32_t first, bool is_in_order) const {
+    return [=](const auto& loader, int batch, int element) {
+      const uint32_t index = first + element;
+      const int64_t tap = is_in_order ? index : g_.index_of(tap_at(index), is_planar(conv_.problem.filter));
+      const uint32_t channel = job_.first_column + batch + Epilogue<Spec>::channel_in(loader.row());
+      const uint64_t pitch = uint64_t(work_.taps_) * kBytes;
+      const uint64_t start = opaque(uintptr_t(conv_.arguments.b) + channel * pitch + tap * kBytes);
+      const int channels = index < work_.taps_ ? conv_.problem.k - channel : 0;
+      return [=](int step) {
+        const int further = Epilogue<Spec>::channel_in(step);
+        return Source{start + further * pitch, further < channels};
+      };
+    };
+  }
+
+  const StreamedFprop& work_;
   const Conv& conv_;
-  uint64_t pixels_;
-  int taps_;
-  int input_width_, filter_width_;
+  const Geometry& g_;
+  const DescribedJob& job_;
 };
 
 }  // namespace tilegen::native

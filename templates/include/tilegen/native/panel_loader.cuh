@@ -8,71 +8,135 @@ namespace tilegen::native {
 // The widest copy that keeps to the alignment of all the byte counts in `bits`, or 0 if no copy does.
 TILEGEN_DEVICE int copy_width(uint32_t bits) { return bits % 16 == 0 ? 16 : bits % 4 == 0 ? 4 : 0; }
 
-// Eight threads share a row, and each keeps the addresses of its rows in registers.
-template <int Threads, int Rows, int Bytes>
-struct PanelLoader {
-  static constexpr int kRowStep = Threads / 8;
-  static constexpr int kMine = ceil_div(Rows, kRowStep);
+// The same, for callers that also copy 8 bytes at a time.
+TILEGEN_DEVICE int any_copy_width(uint32_t bits) { return bits % 16 == 8 ? 8 : copy_width(bits); }
 
-  // One element of the inner dimension, in each of this thread's rows.
-  struct Column {
-    int64_t offset;
-    uint32_t missing;  // a bit for each row that has a zero here
+// Where an element comes from. One that does not exist is zero.
+struct Source {
+  uint64_t address;
+  bool exists;
 
-    TILEGEN_DEVICE bool exists(int mine) const { return !(missing >> mine & 1); }
-  };
+  TILEGEN_DEVICE const char* from() const { return reinterpret_cast<const char*>(address); }
+};
 
-  const char* start[kMine];
+// The rows of a product that one team works on, and of a panel that it fills at once.
+constexpr int kTeamRows = 64;
 
-  static TILEGEN_DEVICE int row(int mine) { return thread_index() % Threads / 8 + mine * kRowStep; }
+// One team fills a panel of `Rows` rows, `Lanes` threads to a row, in batches of `kTeamRows`.
+//
+// A thread's rows lie constant steps after its first in a batch. `column_of(loader, batch, element)(step)` gives the
+// Source of an element in row `batch + row() + step`.
+template <tilegen_type Operand, int Rows, int Lanes>
+class PanelLoader {
+  static constexpr int kBytes = bytes_of(Operand);
 
-  // `column(element)` gives a Column. Copies are `width` bytes wide; with 0, `load(address, exists, element)` fetches
-  // each element before this returns.
-  template <class ColumnOf, class Load>
-  TILEGEN_DEVICE void request(Shared panel, int width, ColumnOf column_of, Load load) const {
-    if (width == 16) return copy<16>(panel, column_of);
-    if (width != 0) return copy<4>(panel, column_of);
-    constexpr int kAtOnce = 4;
+ public:
+  static constexpr int kRowStep = kTeamThreads / Lanes, kMine = ceil_div(lesser(Rows, kTeamRows), kRowStep);
+
+  static TILEGEN_DEVICE uint32_t row() { return uint32_t(thread_index()) % kTeamThreads / Lanes; }
+
+  TILEGEN_DEVICE explicit PanelLoader(Shared panel) : panel_(panel) {}
+
+  // Starts to fill the first `rows` rows, in copies of `Width` bytes that are aligned and exist as a whole.
+  template <int Width, class ColumnOf>
+  TILEGEN_DEVICE void copy(int rows, ColumnOf column_of) const {
 #pragma unroll 1
-    for (int first = thread_index() % 8; first < kPanelBytes / Bytes; first += 8 * kAtOnce) {
-      Bits<Bytes> loaded[kAtOnce][kMine];
+    for (int piece = 0; piece < kPanelBytes / Width / Lanes; ++piece) {
+      const int byte = byte_of<Width>(piece);
+#pragma unroll 1
+      for (int batch = 0; batch == 0 || (Rows > kTeamRows && batch < rows); batch += kTeamRows) {
+        copy_piece<Width>(batch, byte, column_of);
+      }
+    }
+  }
+
+  // The same for one batch, which is there when this returns.
+  template <int Width, class ColumnOf>
+  TILEGEN_DEVICE void copy_now(int batch, ColumnOf column_of) const {
+#pragma unroll 1
+    for (int piece = 0; piece < kPanelBytes / Width / Lanes; ++piece)
+      copy_piece<Width>(batch, byte_of<Width>(piece), column_of);
+    commit_copies();
+    await_copies<0>();
+  }
+
+  // Fills a batch element by element, a word at a time. An `Input` narrower than the operand goes through
+  // `conversion_of(element)`.
+  template <tilegen_type Input = Operand, class ColumnOf, class ConversionOf = int>
+  TILEGEN_DEVICE void fetch(int batch, ColumnOf column_of, ConversionOf conversion_of = {}) const {
+    constexpr int kCount = 4 / kBytes, kPieces = kPanelBytes / 4 / Lanes;
+    // Nothing else hides the loads' latency, so many are in flight together.
+    constexpr int kAtOnce = clamp(lesser(16 / kMine, 4) / kCount, 1, kPieces);
+#pragma unroll 1
+    for (int first = 0; first < kPieces; first += kAtOnce) {
+      uint32_t loaded[kAtOnce * kCount][kMine];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const Column column = column_of(first + 8 * i);
-        each_row(
-            [&](int mine) { loaded[i][mine] = load(start[mine] + column.offset, column.exists(mine), first + 8 * i); });
+      for (int i = 0; i < kAtOnce * kCount; ++i) {
+        const int element = byte_of<4>(first + i / kCount) / kBytes + i % kCount;
+        const auto column = column_of(*this, batch, element);
+        const auto load = [&](auto convert) {
+#pragma unroll
+          for (int mine = 0; mine < kMine; ++mine) {
+            const Source source = column(mine * kRowStep);
+            const bool exists = source.exists && has(batch, mine);
+            loaded[i][mine] = convert(load_global<bytes_of(Input)>(source.from(), exists).word[0], exists);
+          }
+        };
+        if constexpr (bytes_of(Input) == kBytes) {
+          load([](uint32_t bits, bool) { return bits; });
+        } else {
+          const auto conversion = conversion_of(element);
+          load([&](uint32_t byte, bool exists) { return exists ? pack<Operand>(conversion(byte)) : 0; });
+        }
       }
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        each_row([&](int mine) { store_shared(place(panel, mine, (first + 8 * i) * Bytes), loaded[i][mine]); });
+      for (int i = 0; i < kAtOnce * kMine; ++i) {
+        const int piece = i / kMine, mine = i % kMine;
+        Bits<4> bits = {};
+#pragma unroll
+        for (int e = 0; e < kCount; ++e) bits.word[0] += loaded[piece * kCount + e][mine] << 8 * kBytes * e;
+        if (has(batch, mine)) store_shared(place(batch, mine, byte_of<4>(first + piece)), bits);
       }
     }
   }
 
  private:
-  static TILEGEN_DEVICE Shared place(Shared panel, int mine, int byte) {
-    return panel + in_panel(row(0), byte) + mine * kRowStep * kPanelBytes;
+  template <int Width>
+  static TILEGEN_DEVICE int byte_of(int piece) {
+    return (piece * Lanes + uint32_t(thread_index()) % Lanes) * Width;
   }
 
-  template <class Visit>
-  static TILEGEN_DEVICE void each_row(Visit visit) {
-#pragma unroll
-    for (int mine = 0; mine < kMine; ++mine) {
-      if (Rows % kRowStep == 0 || row(mine) < Rows) visit(mine);
-    }
+  static TILEGEN_DEVICE bool has(int batch, int mine) {
+    return Rows % (kMine * kRowStep) == 0 || batch + row() + mine * kRowStep < Rows;
+  }
+
+  TILEGEN_DEVICE Shared place(int batch, int mine, int byte) const {
+    return panel_ + in_panel(row(), byte) + (batch + mine * kRowStep) * kPanelBytes;
   }
 
   template <int Width, class ColumnOf>
-  TILEGEN_DEVICE void copy(Shared panel, ColumnOf column_of) const {
-#pragma unroll 1
-    for (int piece = 0; piece < 16 / Width; ++piece) {
-      const int byte = (piece * 8 + thread_index() % 8) * Width;
-      const Column column = column_of(byte / Bytes);
-      each_row([&](int mine) {
-        copy_async<Width>(place(panel, mine, byte), start[mine] + column.offset, column.exists(mine));
-      });
+  TILEGEN_DEVICE void copy_piece(int batch, int byte, ColumnOf column_of) const {
+    const auto column = column_of(*this, batch, byte / kBytes);
+    Source sources[kMine];
+#pragma unroll
+    for (int mine = 0; mine < kMine; ++mine) sources[mine] = column(mine * kRowStep);
+#pragma unroll
+    for (int mine = 0; mine < kMine; ++mine) {
+      if (has(batch, mine)) copy_async<Width>(place(batch, mine, byte), sources[mine].from(), sources[mine].exists);
     }
   }
+
+  Shared panel_;
 };
+
+// One team starts to copy a panel, `width` bytes at a time. A copy's cost is the lines of global memory that it
+// touches, so its lanes go along a row as far as they can.
+template <tilegen_type Operand, int Rows, class ColumnOf>
+TILEGEN_DEVICE void copy_panel(Shared panel, int rows, int width, ColumnOf column_of) {
+  if (width == 16) return PanelLoader<Operand, Rows, 8>(panel).template copy<16>(rows, column_of);
+  const PanelLoader<Operand, Rows, 16> loader(panel);
+  if (width == 8) return loader.template copy<8>(rows, column_of);
+  loader.template copy<4>(rows, column_of);
+}
 
 }  // namespace tilegen::native

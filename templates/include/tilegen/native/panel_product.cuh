@@ -8,7 +8,7 @@ namespace tilegen::native {
 
 // Tf32 goes through registers even on Hopper, to be rounded.
 TILEGEN_CONSTEXPR bool multiplies_in_place(tilegen_type type) {
-  return bytes_of(type) == 2 && unit_for(type, 32) == Unit::kTeam;
+  return bytes_of(type) <= 2 && unit_for(type, 32) == Unit::kTeam;
 }
 
 // The least width from `columns` on that the best unit takes.
@@ -16,16 +16,27 @@ TILEGEN_CONSTEXPR int panel_product_columns(tilegen_type type, int columns) {
   return round_up(columns, multiplies_in_place(type) ? 16 : unit_for(type, 32) == Unit::kTeam && columns > 64 ? 32 : 8);
 }
 
-template <tilegen_type A, int Columns>
+// The columns of each square of a transposed B, and of a narrow product.
+constexpr int kSquareColumns = 64;
+
+// Whether B may be transposed.
+TILEGEN_CONSTEXPR bool can_transpose(tilegen_type type, int columns) {
+  const bool is_possible = bytes_of(type) == 2 && unit_for(type, columns) != Unit::kMultiplyAdd;
+  return is_possible && (multiplies_in_place(type) ? columns % kSquareColumns == 0 : columns == kSquareColumns);
+}
+
+// Only products in place may have a transposed A.
+template <tilegen_type A, int Columns, Transposed Which = Transposed::kNeither>
 class PanelProduct : public Product<A, Columns, 1> {
   using Base = Product<A, Columns, 1>;
 
  public:
   static constexpr bool kInPlace = multiplies_in_place(A) && Columns % 16 == 0;
+  static constexpr bool kCanNarrow = kInPlace && Columns > kSquareColumns;
 
   // Starts to add the first `Steps` steps of A, once for each lag: that is, from so many rows further up. B's steps
-  // follow on from lag to lag. Both must stay as they are until `finish`.
-  template <int Steps>
+  // follow on from lag to lag. Both must stay as they are until `finish`. Only the first `Used` columns are wanted.
+  template <int Steps, int Used = Columns>
   TILEGEN_DEVICE void start(Shared a, Shared b, int lags = 1) {
     if constexpr (kInPlace) {
       const uint32_t a_handle = panel_handle(a), b_handle = panel_handle(b);
@@ -38,7 +49,10 @@ class PanelProduct : public Product<A, Columns, 1> {
         const uint32_t a_first = a_handle - lag * (kPanelBytes / 16), b_first = b_handle + in_b / 16;
 #pragma unroll
         for (int i = 0; i < Steps * kStepBytes / 16; i += kStepBytes / 16) {
-          panel_multiply<A, Columns>(this->sums_, a_first + i, b_first + i);
+          // A step goes down 16 rows of a transposed panel.
+          const int down = i * kPanelBytes / 2;
+          panel_multiply<A, Used, Which>(this->sums_, a_first + (Which == Transposed::kBoth ? down : i),
+                                         b_first + (Which == Transposed::kNeither ? i : down));
         }
       }
       commit_team_products();
@@ -51,9 +65,29 @@ class PanelProduct : public Product<A, Columns, 1> {
           return Base::fragment_in(rows, i % Steps / kBatch * kBatch + step, member, -int(i / Steps));
         };
         if (i > 0) finish();
-        Base::template start<kBatch>(fragment, b + i / kPanelSteps * Columns * kPanelBytes,
-                                     i % kPanelSteps / kBatch * kBatch);
+        Base::template start<kBatch, Which == Transposed::kB>(fragment, b + i / kPanelSteps * Columns * kPanelBytes,
+                                                              i % kPanelSteps / kBatch * kBatch);
       }
+    }
+  }
+
+  // The same for an A that is in registers.
+  template <int Steps>
+  TILEGEN_DEVICE void start_gathered(const typename Base::Fragment (&a)[Steps], Shared b) {
+    if constexpr (kInPlace) {
+      const uint32_t b_handle = panel_handle(b);
+      Bits<16> words[Steps][1];
+#pragma unroll
+      for (int step = 0; step < Steps; ++step) Base::arrange(words[step], a[step]);
+      this->pin_sums();
+      open_team_products();
+#pragma unroll
+      for (int step = 0; step < Steps; ++step) {
+        panel_multiply<A, Columns>(this->sums_, words[step][0], b_handle + step * kStepBytes / 16);
+      }
+      commit_team_products();
+    } else {
+      Base::template start<Steps>([&](int step, int) { return a[step]; }, b, 0);
     }
   }
 

@@ -1,4 +1,4 @@
-// Hopper's product of two panels of 16-bit elements, as one instruction for each width.
+// Hopper's product of two panels of 8- or 16-bit elements, as one instruction for each width.
 #pragma once
 
 #include "tilegen/native/ptx/thread.cuh"
@@ -37,34 +37,71 @@ TILEGEN_DEVICE uint32_t panel_handle(Shared at) { return uniform(detail::address
 #define TILEGEN_LIST_176 TILEGEN_LIST_160, TILEGEN_EIGHT(80)
 #define TILEGEN_LIST_192 TILEGEN_LIST_176, TILEGEN_EIGHT(88)
 
+// Calls `X` for each width, with the four operands that follow its sums.
+#define TILEGEN_WIDTHS(X)     \
+  X(16, "{%10,%11,%12,%13}")  \
+  X(32, "{%18,%19,%20,%21}")  \
+  X(48, "{%26,%27,%28,%29}")  \
+  X(64, "{%34,%35,%36,%37}")  \
+  X(80, "{%42,%43,%44,%45}")  \
+  X(96, "{%50,%51,%52,%53}")  \
+  X(112, "{%58,%59,%60,%61}") \
+  X(128, "{%66,%67,%68,%69}") \
+  X(144, "{%74,%75,%76,%77}") \
+  X(160, "{%82,%83,%84,%85}") \
+  X(176, "{%90,%91,%92,%93}") \
+  X(192, "{%98,%99,%100,%101}")
+
+// The instruction for each type.
+#define TILEGEN_TYPED(type, n, shape, a, options, ...)                                                            \
+  if constexpr (Columns == n && A == type)                                                                        \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n shape " {" TILEGEN_TEXT_##n "}, " a ", %1, 1" options ";" \
+                 : "+l"(a_descriptor), "+l"(b_descriptor), TILEGEN_LIST_##n                                       \
+                 : __VA_ARGS__);
+#define TILEGEN_FLOATS(n, a, transposes, ...)                                             \
+  TILEGEN_TYPED(TILEGEN_F16, n, "k16.f32.f16.f16", a, ", 1, 1, " transposes, __VA_ARGS__) \
+  TILEGEN_TYPED(TILEGEN_BF16, n, "k16.f32.bf16.bf16", a, ", 1, 1, " transposes, __VA_ARGS__)
+#define TILEGEN_BYTES(n, a, ...)                                    \
+  TILEGEN_TYPED(TILEGEN_S8, n, "k32.s32.s8.s8", a, "", __VA_ARGS__) \
+  TILEGEN_TYPED(TILEGEN_U8, n, "k32.s32.u8.s8", a, "", __VA_ARGS__)
+
+// The 128-byte swizzle, 1,024 bytes from one group of 8 rows to the next, and 8,192 from square to square.
+TILEGEN_DEVICE uint64_t panel_descriptor(uint32_t handle, bool squares = false) {
+  return 1ull << 62 | 64ull << 32 | handle + (squares ? 511 << 16 : 0);
+}
+
+// Which operands are transposed: a square panel for each 64 rows or columns, with the inner dimension down its rows.
+enum class Transposed { kNeither, kB, kBoth };
+
 // Four warps start to add a step of 64 rows at `a` times `Columns` rows at `b`, a multiple of 16, to their sums.
-template <tilegen_type A, int Columns>
+template <tilegen_type A, int Columns, Transposed Which>
 TILEGEN_DEVICE void panel_multiply(uint32_t* sum, uint32_t a, uint32_t b) {
   static_assert(Columns % 16 == 0 && Columns <= 192, "there is no instruction for this width");
-  // The 128-byte swizzle, and 1,024 bytes from one group of 8 rows to the next.
-  constexpr uint64_t kLayout = 1ull << 62 | 64ull << 32;
-  uint64_t a_descriptor = kLayout | a, b_descriptor = kLayout | b;
-#define TILEGEN_TYPED(n, types)                                                              \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." types " {" TILEGEN_TEXT_##n \
-               "}, %0, %1, 1, 1, 1, 0, 0;"                                                   \
-               : "+l"(a_descriptor), "+l"(b_descriptor), TILEGEN_LIST_##n)
-#define TILEGEN_WIDTH(n)                                                       \
-  if constexpr (Columns == n && A == TILEGEN_F16) TILEGEN_TYPED(n, "f16.f16"); \
-  if constexpr (Columns == n && A == TILEGEN_BF16) TILEGEN_TYPED(n, "bf16.bf16")
-  TILEGEN_WIDTH(16);
-  TILEGEN_WIDTH(32);
-  TILEGEN_WIDTH(48);
-  TILEGEN_WIDTH(64);
-  TILEGEN_WIDTH(80);
-  TILEGEN_WIDTH(96);
-  TILEGEN_WIDTH(112);
-  TILEGEN_WIDTH(128);
-  TILEGEN_WIDTH(144);
-  TILEGEN_WIDTH(160);
-  TILEGEN_WIDTH(176);
-  TILEGEN_WIDTH(192);
+  uint64_t a_descriptor = panel_descriptor(a), b_descriptor = panel_descriptor(b, Which != Transposed::kNeither);
+#define TILEGEN_WIDTH(n, registers)              \
+  if constexpr (Which == Transposed::kNeither) { \
+    TILEGEN_FLOATS(n, "%0", "0, 0")              \
+  }                                              \
+  if constexpr (Which == Transposed::kB) {       \
+    TILEGEN_FLOATS(n, "%0", "0, 1")              \
+  }                                              \
+  if constexpr (Which == Transposed::kBoth) {    \
+    TILEGEN_FLOATS(n, "%0", "1, 1")              \
+  }                                              \
+  TILEGEN_BYTES(n, "%0")
+  TILEGEN_WIDTHS(TILEGEN_WIDTH)
 #undef TILEGEN_WIDTH
-#undef TILEGEN_TYPED
+}
+
+// The same with A in registers.
+template <tilegen_type A, int Columns>
+TILEGEN_DEVICE void panel_multiply(uint32_t* sum, Bits<16> a, uint32_t b) {
+  uint64_t a_descriptor = 0, b_descriptor = panel_descriptor(b);
+#define TILEGEN_A "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3])
+#define TILEGEN_WIDTH(n, registers) TILEGEN_FLOATS(n, registers, "0", TILEGEN_A) TILEGEN_BYTES(n, registers, TILEGEN_A)
+  TILEGEN_WIDTHS(TILEGEN_WIDTH)
+#undef TILEGEN_WIDTH
+#undef TILEGEN_A
 }
 
 }  // namespace tilegen::native

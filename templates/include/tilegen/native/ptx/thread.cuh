@@ -172,13 +172,13 @@ TILEGEN_DEVICE void store_global(char* to, Bits<Bytes> bits, bool wanted = true)
 template <int Bytes>
 TILEGEN_DEVICE void copy_async(Shared to, const char* from, bool exists) {
 #if __CUDA_ARCH__ >= 800
-  const int count = exists ? Bytes : 0;
-  if constexpr (Bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(detail::address(to)), "l"(from), "r"(count));
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(detail::address(to)), "l"(from), "r"(count),
-                 "n"(Bytes));
-  }
+#define TILEGEN_COPY(cache)                                                     \
+  asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async." cache           \
+               ".shared.global [%0], [%1], %3, p;}" ::"r"(detail::address(to)), \
+               "l"(from), "r"(int(exists)), "n"(Bytes))
+  if constexpr (Bytes == 16) TILEGEN_COPY("cg");
+  if constexpr (Bytes != 16) TILEGEN_COPY("ca");
+#undef TILEGEN_COPY
 #else
   store_shared(to, load_global<Bytes>(from, exists));
 #endif
