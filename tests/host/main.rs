@@ -117,6 +117,8 @@ fn forward_patch_embeddings() {
         "ragged,  3, 90, 99,  3, 160, 10, 10, 10, 10, f16,  f16,  nhwc
          bytes,   5, 60, 70,  3, 192, 10, 10, 10, 10, bf16, u8,   nchw
          whole,   3, 80, 112, 3, 130, 12, 16, 8,  16, s8,   s8,   nhwc
+         overlap, 3, 70, 74,  3, 136, 12, 12, 8,  6,  f16,  f16,  nhwc
+         gaps,    3, 90, 110, 3, 136, 10, 10, 11, 13, f16,  f16,  nchw
          rounded, 2, 98, 63,  3, 200, 7,  7,  7,  7,  tf32, tf32, nchw",
     );
     check_patches("80", ConvKind::Fprop, "small, 3, 64, 56, 4, 136, 8, 8, 8, 8, f16, f16, nhwc");
