@@ -56,7 +56,7 @@ class WgradTotals {
 #pragma unroll
     for (int i = 0; i < kThreadQuads; ++i) {
       const int pair = first + i / kTileQuads * 8, row = i % kTileQuads * 4 + Sums::member();
-      store_global(partial(block_index(), row * row_quads_ + pair), quads[i].bits(), pair < row_quads_);
+      store_for_reuse(partial(block_index(), row * row_quads_ + pair), quads[i].bits(), pair < row_quads_);
     }
   }
 
