@@ -21,8 +21,8 @@ class MarchLoader {
  public:
   // The whole block calls this.
   static TILEGEN_DEVICE Ring ring_for(const Plan& plan) {
-    const int settling_warps = plan.copies ? 2 : 4;
-    return Ring(0, plan.buffers, Plan::kStageBytes, plan.stages, {kCopiers, settling_warps, Plan::kWorkers});
+    const int settlers = plan.copies ? kTeamThreads - kCopiers : kTeamThreads;
+    return Ring(0, plan.buffers, Plan::kStageBytes, plan.stages, {kCopiers, settlers, 32 * Plan::kWorkers});
   }
 
   TILEGEN_DEVICE MarchLoader(const Plan& plan, Ring& ring)
@@ -176,7 +176,7 @@ class MarchLoader {
         if (conv_.geometry.planar_output) transpose(stage.buffer);
       }
       publish_to_engines();
-      arrive_as_warp(stage.settled());
+      arrive(stage.settled());
     });
   }
 
@@ -220,7 +220,7 @@ class MarchLoader {
           store_shared(stage.buffer + in_panel(column, 16 * i), chunks.packed(i));
       }
       publish_to_engines();
-      arrive_as_warp(stage.settled());
+      arrive(stage.settled());
     });
   }
 

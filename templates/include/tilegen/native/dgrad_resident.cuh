@@ -26,7 +26,7 @@ class ResidentDgrad {
   TILEGEN_DEVICE void run() const {
     prefetch_filter(conv_);
     if (thread_index() == 0) create_signal(Plan::kStaged, 1);
-    if (thread_index() < Plan::kMostStages) create_signal(begun({thread_index() * kStageHeadBytes}), 4);
+    if (thread_index() < Plan::kMostStages) create_signal(begun({thread_index() * kStageHeadBytes}), kTeamThreads);
     Ring ring = Loader::ring_for(plan_);
     const int warp = warp_index();
     if (warp >= kWorkers + 4) return;
@@ -75,7 +75,7 @@ class ResidentDgrad {
       const Stage stage = ring.next();
       await_signal(kTrails && team > 0 ? begun(stage) : stage.settled(), stage.parity);
       product.template start<Plan::kSliceSteps>(stage.buffer + team * 64 * kPanelBytes, filter, cells_.w.lags());
-      if (kTrails && team == 0 && lane_index() == 0) arrive(begun(stage));
+      if (kTrails && team == 0) arrive(begun(stage));
       product.finish_earlier();
       if (filter != Plan::kPanels) last.release();
       last = stage;

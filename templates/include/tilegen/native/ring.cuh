@@ -12,11 +12,6 @@ constexpr int kNoteBytes = 32;
 // The signals and the note of each stage.
 constexpr int kStageHeadBytes = 64;
 
-TILEGEN_DEVICE void arrive_as_warp(Shared signal) {
-  sync_warp();
-  if (lane_index() == 0) arrive(signal);
-}
-
 // A buffer is requested, has landed, is settled if it did not land ready for use, and is released.
 struct Stage {
   Shared head, buffer;
@@ -45,19 +40,20 @@ struct Stage {
 
   // Each working warp calls both.
   TILEGEN_DEVICE void acquire(bool settles) const { await_signal(settles ? settled() : landed(), parity); }
-  TILEGEN_DEVICE void release() const { arrive_as_warp(released()); }
+  TILEGEN_DEVICE void release() const { arrive(released()); }
 };
 
 class Ring {
  public:
-  // How many arrivals end a phase of each signal.
+  // How many threads end a phase of each signal. One lane for each warp would be no faster, and racecheck would
+  // not see that it speaks for the others.
   struct Arrivals {
     int landed, settled, released;
   };
 
   // The whole block calls either.
   TILEGEN_DEVICE Ring(Shared heads, Shared buffers, int buffer_bytes, int stages, int working_warps)
-      : Ring(heads, buffers, buffer_bytes, stages, {kTeamThreads, working_warps, working_warps}) {}
+      : Ring(heads, buffers, buffer_bytes, stages, {kTeamThreads, 32 * working_warps, 32 * working_warps}) {}
 
   TILEGEN_DEVICE Ring(Shared heads, Shared buffers, int buffer_bytes, int stages, Arrivals arrivals)
       : heads_(heads), buffers_(buffers), buffer_bytes_(buffer_bytes), stages_(stages) {
@@ -106,7 +102,7 @@ class Ring {
         const Note note = stage.read<Note>();
         more_to_settle = !uniform(note.is_last);
         settle(stage.buffer, note);
-        arrive_as_warp(stage.settled());
+        arrive(stage.settled());
       }
       const Stage stage = next();
       stage.acquire(settles);

@@ -134,7 +134,7 @@ class Stream {
       if (job.rows == 0) return;
       const Tile tile(work_, job);
       if (thread_index() < job.columns) tile.stage_column();
-      arrive_as_warp(slot.settled());
+      arrive(slot.settled());
       Sums product;
       multiply(product, job, tile);
       slot.acquire(true);
@@ -223,7 +223,7 @@ class Stream {
     stage.acquire(false);
     round_panels<32 * kWorkers>(Plan::filter_in(stage), job.columns * kPanelBytes);
     publish_to_engines();
-    arrive_as_warp(stage.settled());
+    arrive(stage.settled());
   }
 
   const Work& work_;

@@ -117,7 +117,8 @@ class WgradLoader {
   TILEGEN_DEVICE uint32_t place_at(uint32_t entry, const Tile& tile) const {
     constexpr uint32_t kPerWord = 4 / kBytes;
     const uint32_t word = entry / kPerWord % 8;
-    const uint32_t inner = entry / Plan::kStepPixels * Plan::kStepPixels + (word / 2 + word % 2 * 4) * kPerWord + entry % kPerWord;
+    const uint32_t inner =
+        entry / Plan::kStepPixels * Plan::kStepPixels + (word / 2 + word % 2 * 4) * kPerWord + entry % kPerWord;
     const uint32_t pixel = lesser<int>(plan_.shuffled(inner), tile.pixels() - 1), y = tile.by_width.quotient(pixel);
     return y * plan_.row_step(tile.width) + (pixel - y * tile.width) * plan_.column_step();
   }
