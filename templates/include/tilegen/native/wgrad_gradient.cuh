@@ -71,9 +71,9 @@ class GradientTile {
           const uint32_t pixel = first + my_pixel + later;
           const uint32_t offset = pixel * pixel_bytes + by_width_.quotient(pixel) * gap_bytes;
           const bool is_linear = kAbreast == 8 || kColumns == 32;
-          copy_last_use(panels + (is_linear ? place + place_of(later, channels)
-                                            : place_of(my_pixel + later, my_channel + channels)),
-                        corner + offset + channels * kBytes, pixel < pixels_ && my_channel + channels < channels_);
+          copy_async<16>(panels + (is_linear ? place + place_of(later, channels)
+                                             : place_of(my_pixel + later, my_channel + channels)),
+                         corner + offset + channels * kBytes, pixel < pixels_ && my_channel + channels < channels_);
         }
       }
     }

@@ -49,8 +49,8 @@ class WgradLoader {
 
   // The loading team's task.
   TILEGEN_DEVICE void load(Ring& ring, int part, int share) const {
-    // With few registers, nvcc 13.0 spills far less if it cannot tell that all lanes walk the same tiles.
-    if constexpr (Plan::kTradesRegisters) share += anew(thread_index()) >> 10;
+    // This adds 0, but nvcc 13.0 spills far less if it cannot tell that all lanes walk the same tiles.
+    share += anew(thread_index()) >> 10;
     TileWalk tiles(images_abreast() ? 1 : conv_.problem.n, size(), window(), plan_.rows, share, parts_.jobs.shares());
     const int first_slot = parts_.first_slot(part), first_channel = parts_.first_channel(part);
     // An earlier job may have added up its sums where the ring is.

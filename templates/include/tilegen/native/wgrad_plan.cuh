@@ -46,6 +46,9 @@ struct WgradPlan {
       has_patch = false, bands = 1, window = {geometry, kBytes, kHasPairs ? 2 : 1};
       fit(width);
     }
+    // Memory serves smaller tiles a little better, and they cost nothing where they share few rows of input.
+    if (window.height() <= 3 && kStages > 2)
+      rows = clamp((44 << 10) / (window.width * Spec::kColumns * kBytes), 1, rows);
     input = ceil_div(rows * window.width, kPanelPixels) * kPanelSize;
     ones = input + input_bytes(rows);
     last_table = ones + 16;

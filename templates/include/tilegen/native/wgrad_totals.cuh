@@ -51,12 +51,14 @@ class WgradTotals {
 #pragma unroll
       for (int i = 0; i < kThreadQuads; ++i) quads[i].add(load_shared<16>(place(set + thread_index(), i)));
     }
-    const int first = parts_.my_slot(0) / 2;
+    const int pair = parts_.my_slot(0) / 2, row_quads = anew(row_quads_);
+    char* to = partial(block_index(), Sums::member() * row_quads + pair);
     await_previous_kernel();
 #pragma unroll
-    for (int i = 0; i < kThreadQuads; ++i) {
-      const int pair = first + i / kTileQuads * 8, row = i % kTileQuads * 4 + Sums::member();
-      store_for_reuse(partial(block_index(), row * row_quads_ + pair), quads[i].bits(), pair < row_quads_);
+    for (int row = 0; row < kTileQuads; ++row, to += 4 * row_quads * 16) {
+#pragma unroll
+      for (int tile = 0; tile < Plan::kTiles; ++tile)
+        store_for_reuse(to + 8 * tile * 16, quads[tile * kTileQuads + row].bits(), pair + 8 * tile < row_quads);
     }
   }
 

@@ -174,6 +174,7 @@ TILEGEN_DEVICE void store_for_reuse(char* to, Bits<16> bits, bool wanted) {
 }
 
 // Starts to fill `Bytes` of shared memory from `from` if it `exists`, else with zeros.
+// It takes no cache hint, which ptxas 13.0 can turn into an illegal instruction for SM90.
 template <int Bytes>
 TILEGEN_DEVICE void copy_async(Shared to, const char* from, bool exists) {
 #if __CUDA_ARCH__ >= 800
@@ -186,18 +187,6 @@ TILEGEN_DEVICE void copy_async(Shared to, const char* from, bool exists) {
 #undef TILEGEN_COPY
 #else
   store_shared(to, load_global<Bytes>(from, exists));
-#endif
-}
-
-// The same for 16 bytes that no one will read again, and so are first to leave L2.
-TILEGEN_DEVICE void copy_last_use(Shared to, const char* from, bool exists) {
-#if __CUDA_ARCH__ >= 800
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(detail::address(to)), "l"(from),
-               "r"(exists ? 16 : 0), "l"(policy));
-#else
-  copy_async<16>(to, from, exists);
 #endif
 }
 

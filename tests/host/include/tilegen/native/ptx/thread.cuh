@@ -102,7 +102,6 @@ template <int Bytes>
 void copy_async(Shared to, const char* from, bool exists) {
   machine::start_copy(to, from, Bytes, exists);
 }
-inline void copy_last_use(Shared to, const char* from, bool exists) { copy_async<16>(to, from, exists); }
 inline void store_for_reuse(char* to, Bits<16> bits, bool wanted) { store_global(to, bits, wanted); }
 inline void commit_copies() { machine::commit_copies(); }
 template <int Pending>
