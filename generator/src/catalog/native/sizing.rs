@@ -59,7 +59,7 @@ impl Sizing {
         if is_large_product || room < layer.k.clamp(WIDTHS[0], 32) {
             return Self::streamed(generation, layer.k, if is_exact { 64 } else { generation.widest_tile });
         }
-        let columns = columns_for(layer.k, room.min(if is_exact { 64 } else { 128 }));
+        let columns = columns_for(layer.k, room.min(if is_exact { 32 } else { 128 }));
         // Long windows gain more from registers than from a further team.
         let teams =
             if columns <= 64 && !is_exact && filter_bytes < 640 { generation.teams } else { generation.teams.min(4) };

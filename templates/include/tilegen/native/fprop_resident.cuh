@@ -35,9 +35,7 @@ struct ResidentPlan {
     // Unrolling more than 32 steps, or any multiply-adds, would only lengthen the build.
     if constexpr (Spec::kFixed && kUnit != Unit::kMultiplyAdd) unrolls = window.with_best_unit().steps() <= 32;
     if (unrolls) window = window.with_best_unit();
-    // Wide loads pay only where a thread has few multiply-adds for each.
-    if constexpr (Spec::kFixed && kIsPlain && Spec::kColumns <= 32)
-      window.unit = window.allows_unit(4) ? 4 : window.allows_unit(2) ? 2 : 1;
+    if constexpr (Spec::kFixed && kIsPlain) window.unit = window.allows_unit(4) ? 4 : window.allows_unit(2) ? 2 : 1;
     const bool tabled = !unrolls && !kIsPlain;
     steps = round_up(window.steps(), tabled ? kTabledBatch : 1);
     factors = ceil_div(steps, kPanelSteps) * (Spec::kColumns + (kIsPlain ? 4 : 0)) * kPanelBytes;
