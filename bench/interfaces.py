@@ -3,7 +3,7 @@
 
 cargo build --bins --examples && python3 bench/interfaces.py
 
-It needs GNU time, CMake, nvcc on PATH and a GPU of architecture 90; see --have.
+It needs GNU time, CMake, nvcc on PATH and a GPU of architecture 90; see --needs.
 """
 
 import argparse
@@ -73,7 +73,14 @@ JOBS = [
     Job("`Builder::compile`, cached", "rows", FEW, "env OUT_DIR=script api builder layers.csv", "cuda"),
     Job("`Registry::open` and `select`", "rows", FEW, "api select layers.csv", "cuda"),
     Job("CMake on a generated folder", "rows", FEW, CMAKE, "cuda", GENERATE),
-    Job("`verify --problems`, cached", "rows", FEW, "tilegen verify --problems layers.csv --architectures 90", "gpu"),
+    Job(
+        "`verify --problems`, cached",
+        "rows",
+        FEW,
+        "tilegen verify --problems layers.csv --architectures 90",
+        "gpu",
+        BUILD,
+    ),
     Job(
         "`Registry` and `select` in Python",
         "rows",
@@ -129,8 +136,8 @@ def measure(job: Job, size: int, scratch: Path) -> Cost:
     folder = scratch / f"{size}_of_{'_'.join(map(str, job.sizes))}"
     folder.mkdir(exist_ok=True)
     write_input(job.unit, size, folder)
-    # Each folder has a cache of its own, which a job may empty. With CUDA installed, nothing is fetched into it.
-    os.environ["TILEGEN_CACHE"] = str(folder / "cache")
+    # Each problem file has a cache of its own, which a job may empty. With CUDA installed, nothing is fetched into it.
+    os.environ["TILEGEN_CACHE"] = str(scratch / f"cache_{size if job.unit == 'rows' else 1}")
     subprocess.run(job.before, shell=True, cwd=folder, check=True, capture_output=True)
     return run_once(shlex.split(job.command.replace("{size}", str(size))), folder)
 
@@ -143,7 +150,7 @@ def cell(cost: Cost) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--target", type=Path, default=ROOT / "target/debug", help="holds tilegen and examples/api")
-    parser.add_argument("--have", choices=NEEDS, default="gpu", help="leave out the jobs that need more")
+    parser.add_argument("--needs", choices=NEEDS, nargs="+", default=NEEDS, help="run only the jobs that need these")
     options = parser.parse_args()
     target = options.target.resolve()
     os.environ["PATH"] = os.pathsep.join([str(target), str(target / "examples"), os.environ["PATH"]])
@@ -151,7 +158,7 @@ def main() -> None:
     print("| Job | Sizes | Small | Usual | Ten times larger |\n|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         for job in JOBS:
-            if NEEDS.index(job.needs) <= NEEDS.index(options.have):
+            if job.needs in options.needs:
                 cells = [cell(measure(job, size, Path(scratch))) for size in job.sizes]
                 sizes = f"{' / '.join(f'{size:,}' for size in job.sizes)} {job.unit}" if job.unit else ""
                 print("|", " | ".join([job.title, sizes, *cells, *[""] * (3 - len(cells))]), "|", flush=True)

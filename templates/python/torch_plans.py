@@ -97,8 +97,7 @@ class Plans:
             problem = Problem.from_json(fields | tensors)
             with torch.cuda.device(self.device):
                 kernel = registry.select(problem)
-                # In dgrad, only the fitted kernels come near cuDNN.
-                if kernel and kernel.backend == "native" and "dgrad_few_channels" not in kernel.name:
+                if kernel and kernel.backend == "native":
                     plan = Plan(kernel, problem, registry.workspace_size(kernel, problem), result, self.device)
                     layer = conv_kind, self.weight, self.geometry, self.dtype, bias, self.device
                     contenders = functools.partial(self._contenders, conv_kind, plan, bias is not None)

@@ -120,14 +120,14 @@ class Layers(unittest.TestCase):
         return original, replaced
 
     def test_each_pass_is_timed_once_and_the_faster_kept(self):
-        for width, ours, runs in (9, 1, 2), (10, 3, 0):
+        for width, ours, runs in (9, 1, 3), (10, 3, 0):
             original, replaced = self.racing(ours, 2)
             x = images(1, 3, 9, width)
             results(replaced, x)
             self.runs.reset_mock()
             self.timed.reset_mock()
             self.assert_close(results(replaced, x), results(original, x))
-            self.assertEqual(min(self.runs.call_count, 2), runs)
+            self.assertEqual(self.runs.call_count, runs)
             self.assertFalse(self.timed.called)
 
     def test_ever_new_sizes_are_not_each_timed(self):
