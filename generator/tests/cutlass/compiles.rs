@@ -81,6 +81,8 @@ fn every_family_of_2x_compiles() {
     // Volta's instances are for 75 too, which CUDA 13 still has. Some binary and sparse ones end at 89.
     for architecture in ["90", "89", "75"] {
         let mut manifest = shuffled(architecture, cuda_version);
+        // Small tiles with wide loads compile fastest.
+        manifest.kernels.sort_by_key(|kernel| kernel.tile.iter().product::<u32>() / kernel.a.alignment);
         manifest.kernels.retain(|kernel| traits(kernel).map(|key| seen.insert(key)).contains(&true));
         let names = manifest.kernels.iter().map(|kernel| format!("^{}$\n", kernel.name)).join("");
         std::fs::write(folder.join(format!("families-{architecture}.txt")), names).unwrap();
