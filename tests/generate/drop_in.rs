@@ -53,6 +53,17 @@ fn kernels_can_be_kept_to_their_own_architectures() {
     assert!(cmake.contains("_objs SM_ARCHS 80)"), "{cmake}");
 }
 
+/// In the other order, CUTLASS's headers do not compile.
+#[test]
+fn the_plain_gemm_header_comes_before_the_grouped_one() {
+    let folder = folder_with(&[]);
+    as_cmake_does(folder.path(), "90a", "3x*gemm_grouped_f16*_64x256x64_2x1x1", &[]);
+    let files = contents(folder.path());
+    let source = String::from_utf8_lossy(files.iter().find(|(path, _)| path.ends_with(".cu")).unwrap().1);
+    let place = |header| source.find(&format!("#include \"{header}_operation_3x.hpp\"")).unwrap();
+    assert!(place("gemm") < place("grouped_gemm"));
+}
+
 #[test]
 fn other_calls_of_python_reach_python() {
     let folder = folder_with(&[("script.py", b"print(7 * 8)")]);

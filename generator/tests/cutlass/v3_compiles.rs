@@ -60,7 +60,7 @@ fn cover(request: &Request, seen: &mut HashSet<String>) -> Vec<String> {
     names
 }
 
-/// Compiles the kernels to machine code, asserting in C++ that each is of the type that generator.py writes. Returns the
+/// Compiles the kernels for host and device, asserting in C++ that each is of the type that generator.py writes. Returns the
 /// names in the files that fail. A file that has passed before, with the same headers, is not compiled again.
 fn compile_beside_oracle(request: &Request, names: &[String]) -> Vec<String> {
     let (architecture, request) = (request.architectures[0], Request { kernels: names.join(","), ..request.clone() });
@@ -103,7 +103,7 @@ fn compile_beside_oracle(request: &Request, names: &[String]) -> Vec<String> {
         };
         let preprocessed = blake3::hash(&nvcc(&["-E"]).stdout);
         let passed = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("passed-{architecture}-{preprocessed}"));
-        let output = (!passed.exists()).then(|| nvcc(&["-cubin"]));
+        let output = (!passed.exists()).then(|| nvcc(&["-c"]));
         let error = output.filter(|output| !output.status.success()).map(|output| output.stderr);
         let names = kernels.iter().map(|kernel| &kernel.name).join("\n  ");
         println!("{architecture}, {}:\n  {names}", error.as_deref().map_or("passed".into(), String::from_utf8_lossy));
@@ -121,6 +121,13 @@ fn a_shuffled_gemm_is_the_type_that_generator_py_writes() {
     assert_eq!(compile_beside_oracle(&request("90a", ""), &[name.into()]).concat(), "");
 }
 
+/// Its kernel's type is one that g++ and nvcc can disagree on.
+#[test]
+fn a_block_scaled_gemm_of_sm120_compiles_for_the_host_too() {
+    let name = "cutlass3x_sm120_bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_void_f32_128x128x128_1x1x1_0_tnt_align32_pingpong_o_vs16";
+    assert_eq!(compile_beside_oracle(&request("120a", ""), &[name.into()]).concat(), "");
+}
+
 #[test]
 fn a_convolution_builds_into_a_registry() {
     let manifest = request("90a", "cutlass3x*dgrad_f16nhwc*_64x64x32_").manifest().unwrap();
@@ -128,7 +135,7 @@ fn a_convolution_builds_into_a_registry() {
 }
 
 #[test]
-#[ignore = "compiles for half an hour"]
+#[ignore = "compiles for most of an hour"]
 fn every_family_and_schedule_of_3x_compiles() {
     let mut seen = HashSet::new();
     // A few schedules come only with the thousands of the level.

@@ -48,18 +48,20 @@ pub fn instance(kernel: &Kernel, design: &Design, details: &Details) -> Result<I
         });
     }
     const ADAPTER: &str = "cutlass/gemm/device/gemm_universal_adapter.h";
+    // First, since it undefines a macro that the grouped operations define and use.
+    const PLAIN: &str = "gemm_operation_3x.hpp";
     let sparse = design.instruction.class == OpcodeClass::SparseTensorOp;
     let (variety, headers): (_, &[_]) = match details.scaling {
-        Some(Scaling::BlockScaled { .. }) => ("BlockScaled", &[ADAPTER, "block_scaled_gemm_operation_3x.hpp"]),
-        Some(Scaling::Blockwise { .. }) => ("Blockwise", &[ADAPTER, "blockwise_gemm_operation_3x.hpp"]),
-        _ if sparse => ("Sparse", &[ADAPTER, "sparse_gemm_operation_3x.hpp"]),
-        _ => ("", &[ADAPTER, "gemm_operation_3x.hpp"]),
+        Some(Scaling::BlockScaled { .. }) => ("BlockScaled", &[ADAPTER, PLAIN, "block_scaled_gemm_operation_3x.hpp"]),
+        Some(Scaling::Blockwise { .. }) => ("Blockwise", &[ADAPTER, PLAIN, "blockwise_gemm_operation_3x.hpp"]),
+        _ if sparse => ("Sparse", &[ADAPTER, PLAIN, "sparse_gemm_operation_3x.hpp"]),
+        _ => ("", &[ADAPTER, PLAIN]),
     };
     let grouped = if details.grouped { "Grouped" } else { "" };
     Ok(Instance {
         headers: &["tilegen/cutlass/v3/gemm.cuh"],
         definition: template("cutlass/v3/gemm.tera", &arguments)?,
-        library_headers: if details.grouped { &[ADAPTER, "grouped_gemm_operation_3x.hpp"] } else { headers },
+        library_headers: if details.grouped { &[ADAPTER, PLAIN, "grouped_gemm_operation_3x.hpp"] } else { headers },
         operation: format!(
             "{grouped}{variety}GemmUniversal3xOperation<cutlass::gemm::device::GemmUniversalAdapter<{symbol}_kernel>>"
         ),
@@ -118,6 +120,9 @@ fn inputs(kernel: &Kernel, design: &Design, details: &Details) -> [String; 2] {
         match details.scaling {
             Some(Scaling::BlockScaled { factor, .. }) => {
                 element = format!("cute::tuple<{element}, {}>", tags::element(factor));
+                if design.arch_tag == 120 {
+                    element = format!("tilegen::v3::WithIntVectorSize<{element}>");
+                }
             }
             Some(Scaling::Blockwise { block: [m, n, k] }) => {
                 let config = format!("cutlass::detail::Sm{}BlockwiseScaleConfig<{m}, {n}, {k}>", design.arch_tag);

@@ -71,4 +71,19 @@ struct Gemm {
   using Kernel = cutlass::gemm::kernel::GemmUniversal<ProblemShape, Mainloop, Epilogue, TileScheduler>;
 };
 
+// A pair of an element and its scale factor, for SM120's builder. Given a plain pair, it makes shapes from an unsigned
+// vector size, which GCC 12 keeps unsigned and nvcc does not, so that the host's and the device's kernels differ in
+// type.
+template <class Pair>
+struct WithIntVectorSize {};
+
 }  // namespace tilegen::v3
+
+namespace cutlass::gemm::collective::detail::blockscaled {
+
+template <class Schedule, class Pair>
+struct blockscaled_type<Schedule, tilegen::v3::WithIntVectorSize<Pair>> : blockscaled_type<Schedule, Pair> {
+  static constexpr int SfVectorSize = blockscaled_type<Schedule, Pair>::SfVectorSize;
+};
+
+}  // namespace cutlass::gemm::collective::detail::blockscaled
