@@ -33,6 +33,6 @@ def least_inputs(layer: nn.Conv1d | nn.Conv2d | nn.Conv3d) -> LeastInputs:
     compiled = 1 + outputs + products / _PRODUCTS_PER_ELEMENT
     # Eager mode reads and writes the output again to add a bias.
     eager = compiled + (0 if layer.bias is None else 2 * outputs)
-    # The elements that cuDNN moves on an H100 in the host time of our call: about 35, 350, 100 and 900 microseconds,
-    # from bench/pytorch_layers.py --always.
-    return LeastInputs(20e6 / eager, 80e6 / eager, 60e6 / compiled, 220e6 / compiled)
+    # On an H100, cuDNN at its best takes somewhat longer over so many elements than our call does on the host: about 45,
+    # 350, 135 and 1,200 microseconds in bench/pytorch_layers.py.
+    return LeastInputs(40e6 / eager, 80e6 / eager, 100e6 / compiled, 350e6 / compiled)
