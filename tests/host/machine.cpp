@@ -58,6 +58,7 @@ struct Fiber {
   std::unique_ptr<char[]> stack{new char[kStackBytes]};
   std::jmp_buf resume;
   bool started = false, done = false;
+  bool holds_signal = false;  // for copies that it has not seen finish
   const Barrier* awaited = nullptr;
   unsigned round = 0;
   std::deque<std::vector<Copy>> copies{1};
@@ -121,6 +122,7 @@ void run(Fiber& fiber) {
   context.uc_stack = {fiber.stack.get(), 0, kStackBytes};
   const auto body = [] {
     launch->kernel();
+    if (launch->running->holds_signal) fail("an end before its copies");
     launch->running->done = true;
     _longjmp(launch->scheduler, 1);
   };
@@ -165,7 +167,11 @@ char* global(const char* at, int bytes, int alignment, bool writes) {
   return const_cast<char*>(at);
 }
 
-void barrier(int id, int count) { meet(own_block().barriers[id], count ? count : own_block().warps.size() * 32); }
+void barrier(int id, int count) {
+  meet(own_block().barriers[id], count ? count : own_block().warps.size() * 32);
+  // Whoever waited for its copies has come here too.
+  if (!count) launch->running->holds_signal = false;
+}
 
 void converge(void* mine, const std::function<void(void* const*)>& together) {
   Warp& warp = own_block().warps[thread() / 32];
@@ -184,6 +190,7 @@ void commit_copies() { launch->running->copies.emplace_back(); }
 
 void await_copies(size_t pending) {
   for (auto& groups = launch->running->copies; groups.size() > pending + 1; groups.pop_front()) land(groups.front());
+  if (pending == 0) launch->running->holds_signal = false;
 }
 
 void create_signal(int at, int arrivals) {
@@ -205,6 +212,7 @@ void await_signal(int at, int parity) {
 void hold_for_copies(int at) {
   std::vector<Copy>&mine = launch->running->copies.back(), &held = own_block().signals.at(at).copies;
   held.insert(held.end(), mine.begin(), mine.end());
+  launch->running->holds_signal = true;
   mine.clear();
 }
 

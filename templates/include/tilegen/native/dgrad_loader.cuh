@@ -42,8 +42,7 @@ class MarchLoader {
         }
       });
     });
-    commit_copies();
-    await_copies<0>();
+    outlast_copies();
   }
 
  private:

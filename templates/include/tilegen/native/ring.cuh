@@ -12,6 +12,12 @@ constexpr int kNoteBytes = 32;
 // The signals and the note of each stage.
 constexpr int kStageHeadBytes = 64;
 
+// A loading thread calls this last, so that no signal is left waiting for the copies of a thread that has ended.
+TILEGEN_DEVICE void outlast_copies() {
+  commit_copies();
+  await_copies<0>();
+}
+
 // A buffer is requested, has landed, is settled if it did not land ready for use, and is released.
 struct Stage {
   Shared head, buffer;
