@@ -236,6 +236,15 @@ fn dgrad_keeps_nans_within_their_windows() {
     });
 }
 
+/// A filter too large for the marching design goes phase by phase, here with every spacing of a phase's taps.
+#[test]
+fn streamed_dgrad_finds_the_taps_of_each_phase() {
+    for (stride, dilation) in [([1, 2, 2], [1, 1, 1]), ([1, 4, 6], [1, 2, 4]), ([1, 9, 2], [1, 2, 2])] {
+        let layer = Problem::new(1, [1, 15, 27], 3, 1280, [1, 7, 7]);
+        check_case(Recipe::new(Problem { conv_kind: ConvKind::Dgrad, stride, dilation, ..layer }, 1));
+    }
+}
+
 #[test]
 fn dgrad_in_tf32_without_tensor_cores() {
     check_named("75", "sm70_tf32_dgrad_few_channels_k64, sm70_tf32_dgrad_fixed_channels_c3_f3x3_s2x2_p1*k32_nhwc");

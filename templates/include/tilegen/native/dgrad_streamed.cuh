@@ -17,8 +17,33 @@ struct PhaseTaps {
   int position;           // of the phase in the first cell
 };
 
+// How far apart those taps are, or the filter's size if no two reach one phase.
+TILEGEN_CONSTEXPR Size tap_steps(const Geometry& g) {
+  const auto along = [](int filter, int stride, int dilation) {
+    int common = stride;
+    for (int rest = dilation; rest != 0;) {
+      const int next = common % rest;
+      common = rest, rest = next;
+    }
+    return lesser(stride / common, filter);
+  };
+  return {along(g.filter.d, g.stride.d, g.dilation.d), along(g.filter.h, g.stride.h, g.dilation.h),
+          along(g.filter.w, g.stride.w, g.dilation.w)};
+}
+
+// A fitted kernel leaves no search over constants to ptxas, which in 13.0 can fold one to the wrong value.
+template <class Spec>
+TILEGEN_DEVICE Size tap_steps(const Convolution<Spec>& conv) {
+  if constexpr (Spec::kFixed) {
+    constexpr Size kSteps = tap_steps(Spec::geometry());
+    return kSteps;
+  } else {
+    return tap_steps(conv.geometry);
+  }
+}
+
 struct CellAxis {
-  int size, filter, stride, dilation, pad;
+  int size, filter, stride, dilation, pad, step;
 
   TILEGEN_DEVICE bool windows_are_cells() const { return filter == stride && dilation == 1; }
   TILEGEN_DEVICE int phases_in_columns() const { return windows_are_cells() ? stride : 1; }
@@ -30,11 +55,8 @@ struct CellAxis {
   TILEGEN_DEVICE PhaseTaps taps_of(int job) const {
     if (windows_are_cells()) return {0, 0, 1, pad / stride, 0, -(pad % stride)};
     const int phase = cells() > 1 ? job : job + pad % stride;
-    const auto next_in = [&](int tap, int phase) {
-      while (tap < filter && tap * dilation % stride != phase) ++tap;
-      return tap;
-    };
-    const int first = next_in(0, phase), step = next_in(1, 0);
+    int first = filter;
+    for (int tap = 0; tap < step; ++tap) first = tap * dilation % stride == phase ? tap : first;
     return {first,
             step,
             ceil_div(filter - first, step),
@@ -76,9 +98,9 @@ class StreamedDgrad {
   TILEGEN_DEVICE explicit StreamedDgrad(const Convolution<Spec>& conv)
       : conv_(conv),
         g_(conv.geometry),
-        d_{conv.input.size.d, g_.filter.d, g_.stride.d, g_.dilation.d, conv.pad.d},
-        h_{conv.input.size.h, g_.filter.h, g_.stride.h, g_.dilation.h, conv.pad.h},
-        w_{conv.input.size.w, g_.filter.w, g_.stride.w, g_.dilation.w, conv.pad.w},
+        d_{conv.input.size.d, g_.filter.d, g_.stride.d, g_.dilation.d, conv.pad.d, tap_steps(conv).d},
+        h_{conv.input.size.h, g_.filter.h, g_.stride.h, g_.dilation.h, conv.pad.h, tap_steps(conv).h},
+        w_{conv.input.size.w, g_.filter.w, g_.stride.w, g_.dilation.w, conv.pad.w, tap_steps(conv).w},
         columns_{g_.channels, {d_.phases_in_columns(), h_.phases_in_columns(), w_.phases_in_columns()}} {
     const Volume& dy = conv.output;
     dy_width_ = copy_width(g_.planar_output ? kBytes : uintptr_t(conv.arguments.a) | (dy.h | dy.w) * kBytes);
