@@ -27,6 +27,18 @@ fn a_native_kernel_runs_each_size_of_the_suite_in_each_conv_kind() {
     assert_eq!(passed.map(|line| (&line["case"], &line["problem"]["conv_kind"])).unique().count(), 11 * 3);
 }
 
+/// The CPU machine cannot show that CUDA's compiler gets these kernels' phases right.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_fitted_dgrad_kernel_takes_a_k_too_large_to_march() {
+    let folder = workplace();
+    std::fs::write(folder.path().join("wide.csv"), "name,n,h,w,c,k,r,s,stride,pad\nwide,1,15,24,3,320,7,7,2,3\n")
+        .unwrap();
+    let kernels = "_f32_dgrad_fixed_channels_c3_f7x7_s2x2_p3_w64_k64_nhwc";
+    let mut command = tilegen(folder.path(), &["verify", "--problems", "wide.csv", "--own-types", "--timeout", "10"]);
+    exits(0, command.args(["--kernels", kernels, "--architectures", "native"]));
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn tune_builds_a_library_of_its_winner() {
