@@ -133,11 +133,10 @@ impl Cache {
         if let Some(entry) = self.find(key, header_digest) {
             return Ok(entry);
         }
-        // nvcc's output and sccache's keys depend on the folder's path, so it is the same each time. A killed run's
-        // compiler cannot write here: its own folder was removed.
+        // nvcc's output and sccache's keys depend on the folder's path, so it is the same each time.
         let work = self.root.join(WORK).join(key);
         let results = work.join("results");
-        folder::remove(&work)?;
+        discard(&work)?;
         fs_err::create_dir_all(&results)?;
         let stored = make(&work, &results).and_then(|headers| {
             fs_err::write(results.join(HEADERS), headers.join("\n"))?;
@@ -178,6 +177,15 @@ impl Cache {
         }
         Ok(Scratch::sweep(&self.root)?)
     }
+}
+
+/// Frees the path of a work folder. A killed run's compiler may be filling it faster than it can be emptied, so it is
+/// renamed first, which takes that compiler along. What is left of it goes at the next eviction.
+fn discard(work: &Path) -> io::Result<()> {
+    let aside = work.with_file_name(digest_of([&format!("{work:?} {:?}", SystemTime::now())]));
+    folder::absent_is_fine(fs_err::rename(work, &aside))?;
+    folder::remove(&aside).ok();
+    Ok(())
 }
 
 fn size_of_folder(folder: &Path) -> io::Result<u64> {
