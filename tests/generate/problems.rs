@@ -7,7 +7,7 @@ use tilegen_generator::{
 };
 use tilegen_manifest::{Activation, ConvKind, DataType, Problem, TensorLayout};
 
-use crate::{folder_with, seeded};
+use crate::{folder_with, refuse, seeded};
 
 const CLEAN: &str = "name,n,h,w,c,k,r,s,stride,pad\nstem,64,224,224,3,64,7,7,2,3\n";
 
@@ -89,6 +89,13 @@ fn rows_are_crossed_with_conv_kinds_unless_they_name_one() {
     };
     assert_eq!(kinds(&[]), [Fprop, Wgrad]);
     assert_eq!(kinds(&[Dgrad, Wgrad]), [Dgrad, Wgrad, Wgrad]);
+}
+
+#[test]
+fn conv_kinds_that_leave_out_every_row_are_refused() {
+    let folder = folder_with(&[("rows.csv", b"w,c,k,conv_kind\n8,3,8,wgrad")]);
+    let message = refuse(folder.path(), &["list", "--problems", "rows.csv", "--conv-kinds", "fprop,dgrad"]);
+    assert!(message.contains("rows.csv: no row's `conv_kind` is fprop or dgrad"), "{message}");
 }
 
 #[test]

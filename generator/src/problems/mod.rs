@@ -79,6 +79,11 @@ pub fn parse(text: &str, defaults: &Defaults) -> Result<Vec<NamedProblem>> {
     if rows == 0 {
         return Err(bad_input!("there are no rows below the header; add one convolution a row"));
     }
+    // A request with no problems stands for the default set, of thousands of kernels.
+    if problems.is_empty() {
+        let wanted = defaults.conv_kinds.iter().join(" or ");
+        return Err(bad_input!("no row's `conv_kind` is {wanted}; change --conv-kinds, or the column"));
+    }
     Ok(problems)
 }
 
