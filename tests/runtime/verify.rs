@@ -43,6 +43,16 @@ fn a_broken_kernel_fails_and_the_others_still_run() {
 }
 
 #[test]
+fn a_fused_layer_is_checked_in_every_conv_kind() {
+    let folder = workplace();
+    let mut command = MOCK.tilegen(folder.path(), &["verify", "--problems", "layers.csv", "--conv-kinds", "all"]);
+    let lines = json_lines(&exits(0, command.args(["--bias", "--scale", "--activation", "relu", "--json"])).0);
+    let passed =
+        lines.iter().filter(|line| line["outcome"] == "passed" && line["problem"]["epilogue"]["bias"] == "f16");
+    assert_eq!(HashSet::<_>::from_iter(passed.map(|line| &line["problem"]["conv_kind"])).len(), 3);
+}
+
+#[test]
 fn a_run_that_checks_nothing_fails_and_says_why() {
     let folder = workplace();
     let arguments = ["verify", "--problems", "layers.csv", "--kernels", CUTLASS_ALIGNED, "--verbose"];
