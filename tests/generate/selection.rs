@@ -168,6 +168,8 @@ fn a_row_that_gets_no_kernel_is_named() {
     let warnings = String::from_utf8_lossy(&result.stderr);
     assert!(result.status.success() && warnings.contains("`precise`") && !warnings.contains("`usual`"), "{warnings}");
     assert!(refuse(folder.path(), &["list", "--problems", "rows.csv", "--dtype", "f64"]).contains("`usual`"));
+    let message = refuse(folder.path(), &["list", "--problems", "rows.csv", "--operations", "conv3d"]);
+    assert!(message.contains("`usual` is a conv2d, which --operations does not have"), "{message}");
 }
 
 #[test]

@@ -15,17 +15,21 @@ pub fn unserved_rows(request: &Request) -> Vec<String> {
     }
     let mut scope = Scope { problems: Vec::new(), ..request.scope() };
     let unserved = request.problems.iter().filter_map(|row| {
+        let operation = row.problem.operation();
+        if !scope.operations.contains(&operation) {
+            return Some(format!("`{}` is a {operation}, which --operations does not have", row.name));
+        }
         scope.problems = vec![row.problem];
         let mut any = Any(false);
         catalog::enumerate(Backend::Native, &scope, &mut any);
         let Problem { conv_kind, input, filter, output, accumulator, groups, .. } = row.problem;
         (!any.0).then(|| {
             format!(
-                "no native kernel for architectures {} computes `{}`, a {} {conv_kind} with input {}, filter {}, \
-                 output {}, accumulator {accumulator} and groups {groups}; change these, or add --backend cutlass",
+                "no native kernel for architectures {} computes `{}`, a {operation} {conv_kind} with input {}, \
+                 filter {}, output {}, accumulator {accumulator} and groups {groups}; change these, or add \
+                 --backend cutlass",
                 scope.architectures.iter().join(","),
                 row.name,
-                row.problem.operation(),
                 input.element,
                 filter.element,
                 output.element,
