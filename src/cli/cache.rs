@@ -1,3 +1,5 @@
+use std::io::{self, Write};
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
@@ -27,8 +29,7 @@ impl Cache {
         if let Some(Action::Clean { tools }) = self.action {
             cache::Cache::open(&options.cache_dir()?)?.clean(tools)?;
         }
-        println!("{}", describe(&options)?);
-        Ok(())
+        Ok(writeln!(io::stdout(), "{}", describe(&options)?)?)
     }
 }
 

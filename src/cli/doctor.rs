@@ -1,3 +1,5 @@
+use std::io::{self, Write};
+
 use anyhow::{Result, ensure};
 use clap::Args;
 use itertools::Itertools;
@@ -36,12 +38,11 @@ impl Doctor {
             ("Cache", writable.and_then(|_| cache::describe(&options))),
             ("GPU", Ok(gpus())),
         ];
-        for (subject, finding) in &findings {
-            match finding {
-                Ok(found) => println!("{subject:<8} {found}"),
-                Err(error) => println!("{subject:<8} PROBLEM: {}", format!("{error:#}").replace("\n  ", "\n         ")),
-            }
-        }
+        let lines = findings.iter().map(|(subject, finding)| match finding {
+            Ok(found) => format!("{subject:<8} {found}\n"),
+            Err(error) => format!("{subject:<8} PROBLEM: {}\n", format!("{error:#}").replace("\n  ", "\n         ")),
+        });
+        super::only_prints(io::stdout().write_all(lines.collect::<String>().as_bytes()).map_err(Into::into))?;
         ensure!(findings.iter().all(|(_, finding)| finding.is_ok()), "`tilegen build` needs the above mended");
         Ok(())
     }

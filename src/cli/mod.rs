@@ -20,6 +20,8 @@ mod tune;
 mod verify;
 mod worker;
 
+use std::io;
+
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
@@ -70,16 +72,24 @@ impl Cli {
         match self.command.unwrap_or(Command::Generate(self.generate)) {
             Command::Generate(command) => command.run(),
             Command::Build(command) => command.run(),
-            Command::List(command) => command.run(),
-            Command::Explain(command) => command.run(),
-            Command::Problems(command) => command.run(),
+            Command::List(command) => only_prints(command.run()),
+            Command::Explain(command) => only_prints(command.run()),
+            Command::Problems(command) => only_prints(command.run()),
             Command::Verify(command) => command.run(),
             Command::Chart(command) => command.run(),
             Command::Doctor(command) => command.run(),
-            Command::Cache(command) => command.run(),
-            Command::Completions(command) => command.run(),
+            Command::Cache(command) => only_prints(command.run()),
+            Command::Completions(command) => only_prints(command.run()),
             Command::Tune(command) => command.run(),
             Command::Worker(command) => command.run(),
         }
     }
+}
+
+/// A reader may stop early, as in `tilegen list | head`. That is a failure only where the exit status is a verdict.
+fn only_prints(result: Result<()>) -> Result<()> {
+    result.or_else(|error| match error.downcast_ref::<io::Error>() {
+        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    })
 }

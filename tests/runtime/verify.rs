@@ -5,7 +5,7 @@ use tilegen::{case::draw, manifest::Backend, verify::plan};
 use crate::{
     exits, json_lines,
     mock::{CUTLASS_ALIGNED, MOCK, workplace},
-    reference_kernels,
+    reference_kernels, tilegen,
 };
 
 #[test]
@@ -39,6 +39,19 @@ fn a_broken_kernel_fails_and_the_others_still_run() {
         assert_eq!(lines[0]["outcome"], "failed");
         assert!(lines[0]["reason"].as_str().unwrap().starts_with(reason), "{}", lines[0]);
         assert_eq!(lines[1..], healthy[1..]);
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_a_listing_quietly_but_hides_no_failure() {
+    let folder = workplace();
+    let closed = || std::io::pipe().unwrap().1;
+    for arguments in [&["list"][..], &["cache"], &["doctor"], &["completions", "bash"]] {
+        assert_eq!(exits(0, tilegen(folder.path(), arguments).stdout(closed())).1, "");
+    }
+    for name in ["verify", "tune"] {
+        let mut command = MOCK.tilegen(folder.path(), &[name, "--problems", "layers.csv"]);
+        exits(1, command.env("MOCK_WRONG", MOCK.names(Backend::Native)[0]).stdout(closed()));
     }
 }
 
