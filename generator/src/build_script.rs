@@ -133,7 +133,7 @@ impl Builder {
 
     /// Takes in the environment and the files that the script named.
     fn read_inputs(&mut self) -> Result<()> {
-        for name in [FETCH, ARCHITECTURES].iter().chain(toolchain::VARIABLES).chain(compile::VARIABLES) {
+        for name in [FETCH, ARCHITECTURES, LAUNCHER].iter().chain(toolchain::VARIABLES).chain(compile::VARIABLES) {
             println!("cargo::rerun-if-env-changed={name}");
         }
         let Self { request, options, problems, architectures } = self;

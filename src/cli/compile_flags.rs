@@ -1,6 +1,6 @@
 //! The flags that say how to compile, and with what.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
 use tilegen_generator::{compile, toolchain};
@@ -14,7 +14,7 @@ pub struct CompileArgs {
     jobs: Option<NonZeroUsize>,
     /// A program such as sccache to run the compilers through
     #[arg(long, value_name = "PROGRAM", env = "TILEGEN_COMPILER_LAUNCHER")]
-    compiler_launcher: Option<PathBuf>,
+    compiler_launcher: Option<OsString>,
     /// A further flag for nvcc, such as -lineinfo; may be repeated
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     nvcc_flag: Vec<String>,
@@ -30,7 +30,7 @@ impl CompileArgs {
         compile::Options {
             toolchain: self.toolchain.options(),
             jobs: self.jobs,
-            launcher: self.compiler_launcher.clone(),
+            launcher: self.compiler_launcher.as_ref().filter(|name| !name.is_empty()).map(PathBuf::from),
             nvcc_flags: self.nvcc_flag.clone(),
             keep_going: self.keep_going,
             ..compile::Options::default()

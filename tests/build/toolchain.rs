@@ -26,6 +26,14 @@ fn a_missing_or_old_compiler_is_explained() {
 }
 
 #[test]
+fn an_empty_variable_counts_as_unset() {
+    let site = Site::warm();
+    let names = ["TILEGEN_COMPILER_LAUNCHER", "TILEGEN_ALLOW_EMPTY", "TILEGEN_CACHE_LIMIT", "CUDA_HOME", "CUTLASS_DIR"];
+    site.build().envs(names.map(|name| (name, ""))).succeeds();
+    site.assert_same_as_clean();
+}
+
+#[test]
 fn the_first_usable_compiler_is_picked_and_decides_the_version() {
     let site = Site::cold();
     site.write("broken/bin/nvcc", "");
