@@ -28,7 +28,7 @@ pub struct Explain {
 
 impl Explain {
     pub fn run(self) -> Result<()> {
-        let request = self.library.selection.request()?;
+        let request = self.library.selection.request_for(&self.library.compile.options().toolchain)?;
         for name in &self.names {
             explain::verdicts(&request, name, &self.library.selection.out)?.iter().try_for_each(print)?;
         }

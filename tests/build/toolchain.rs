@@ -49,6 +49,15 @@ fn the_first_usable_compiler_is_picked_and_decides_the_version() {
 }
 
 #[test]
+fn explain_selects_for_the_compiler_that_it_is_given() {
+    let site = Site::cold();
+    let mut explain = site.command(TILEGEN);
+    explain.args(["explain", "sm100_tensorop_gemm_f16", "--architectures", "100a", "--cuda"]).arg(spy("nvcc"));
+    let verdict = explain.env("FAULT", "earlier").succeeds();
+    assert!(verdict.contains("it needs CUDA 12.8, and the selection is for 12.4.131"), "{verdict}");
+}
+
+#[test]
 fn a_download_with_the_wrong_hash_is_refused() {
     let site = Site::cold();
     let machine = std::env::consts::ARCH;
