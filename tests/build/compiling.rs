@@ -111,12 +111,14 @@ fn newer_gpus_get_the_ptx_of_one_kernel() {
 #[test]
 fn a_compiler_error_names_the_kernel_and_leaves_no_stale_library() {
     let site = Site::warm();
-    site.build().succeeds();
-    let name = site.manifest().kernels.remove(0).name;
     site.write("broken.h", "#error not today");
     let include = format!("--nvcc-flag=-include={}", site.path("broken.h").display());
-    site.build().arg(include).fails_with(&[&format!("cannot compile {name}"), "not today"]);
-    assert!(!site.path("emitted/lib").exists() && site.manifest().kernels[0].builds.is_empty());
+    for part in [&[][..], &["--shard", "1/1"]] {
+        site.build().succeeds();
+        let name = site.manifest().kernels.remove(0).name;
+        site.build().arg(&include).args(part).fails_with(&[&format!("cannot compile {name}"), "not today"]);
+        assert!(!site.path("emitted/lib").exists() && site.manifest().kernels[0].builds.is_empty());
+    }
 }
 
 #[test]

@@ -33,8 +33,6 @@ const DEFAULT_LIMIT: u64 = 10 << 30;
 #[derive(Debug)]
 pub(super) struct Entry {
     pub folder: PathBuf,
-    /// Whether this run made it.
-    pub is_new: bool,
     digests: BTreeMap<String, String>,
 }
 
@@ -64,7 +62,7 @@ impl Entry {
     fn read(folder: &Path) -> io::Result<Self> {
         let named = |file: PathBuf| Ok((file.file_name().unwrap_or_default().display().to_string(), digest(&file)?));
         let digests = folder::children(folder)?.into_iter().map(named).collect::<io::Result<_>>()?;
-        Ok(Self { folder: folder.to_owned(), is_new: false, digests })
+        Ok(Self { folder: folder.to_owned(), digests })
     }
 
     fn digest(&self) -> String {
@@ -145,7 +143,7 @@ impl Cache {
             let folder = home.join(format!("{headers}-{}", entry.digest()));
             folder::remove(&folder)?;
             fs_err::rename(&results, &folder)?;
-            Ok(Entry { folder, is_new: true, ..entry })
+            Ok(Entry { folder, ..entry })
         });
         folder::remove(&work).ok();
         stored

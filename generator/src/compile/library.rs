@@ -1,5 +1,7 @@
 //! Compiles the registry's host code, and links it with the kernels.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use itertools::Itertools;
 use tilegen_manifest::Manifest;
@@ -10,8 +12,7 @@ use super::{
     step::{DEPENDENCIES, Input, Step, Tool, words},
     unit::{OBJECT, Unit},
 };
-use crate::Listing;
-use crate::output::Output;
+use crate::{Listing, output::Output};
 
 /// What the static CUDA runtime and CUTLASS's host code need.
 pub const SYSTEM_LIBRARIES: &[&str] = &["stdc++", "m", "dl", "pthread", "rt"];
@@ -45,14 +46,14 @@ pub(super) fn registry_steps(output: &Output) -> impl Iterator<Item = Result<Ste
     })
 }
 
-/// Writes `lib/`. The archive holds every kernel; the shared library holds those that the registry runs.
+/// Writes `lib/`, and returns the shared library. It holds the kernels that the registry runs; the archive holds all.
 pub(super) fn link(
     manifest: &Manifest,
     units: &[(&Unit, &Entry)],
     registry: &[Entry],
     session: &Session,
     output: &Output,
-) -> Result<()> {
+) -> Result<PathBuf> {
     let step = |library: &str, tool, arguments: String, wanted: fn(&Unit) -> bool| {
         let kernels = units.iter().filter(|(unit, _)| wanted(unit)).map(|(_, entry)| *entry);
         let objects = registry.iter().chain(kernels).enumerate();
@@ -83,6 +84,7 @@ pub(super) fn link(
         ("cudart.a".to_owned(), Input::file(cudart.clone())?),
     ]);
 
+    let shared_library = output.root().join(&shared.title);
     let steps = [archive, shared];
     for (step, entry) in steps.iter().zip(session.run(&steps)?) {
         output.copy(&step.title, &entry.path(&step.outputs[0].0))?;
@@ -90,7 +92,8 @@ pub(super) fn link(
     // With its own runtime beside it, the archive links on a machine that has no CUDA toolkit.
     output.write(&format!("lib/lib{name}_cudart.a"), fs_err::read(cudart)?)?;
     let places = [("", ".ld"), ("pkgconfig/", ".pc"), (&format!("cmake/{name}/"), "Config.cmake")];
-    places.into_iter().try_for_each(|(folder, suffix)| {
-        output.copy(&format!("lib/{folder}{name}{suffix}"), &package(&format!("{name}{suffix}")))
-    })
+    for (folder, suffix) in places {
+        output.copy(&format!("lib/{folder}{name}{suffix}"), &package(&format!("{name}{suffix}")))?;
+    }
+    Ok(shared_library)
 }

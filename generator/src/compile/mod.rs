@@ -54,10 +54,7 @@ pub struct Options {
 #[derive(Clone, Debug)]
 pub struct Built {
     pub shared_library: PathBuf,
-    pub static_library: PathBuf,
     pub toolchain: Toolchain,
-    /// How many files were compiled, and not found in the cache.
-    pub compiled: usize,
     /// The headers that were read, other than the output folder's own.
     pub headers: Vec<PathBuf>,
 }
@@ -69,11 +66,7 @@ pub fn build(manifest: &mut Manifest, out: &Path, options: &Options) -> Result<B
     manifest.kernels.iter_mut().for_each(|kernel| kernel.builds.clear());
     let (output, session) = start(manifest, out, options)?;
     let built = compile_and_link(manifest, &output, &session);
-    let finished = render::manifest(manifest, &output).and_then(|()| output.finish());
-    let built = built?;
-    finished?;
-    session.finish()?;
-    Ok(built)
+    finish(built, manifest, output, session)
 }
 
 /// Generates into `out` and compiles one shard's share of the kernels, for a later build with
@@ -81,12 +74,9 @@ pub fn build(manifest: &mut Manifest, out: &Path, options: &Options) -> Result<B
 pub fn build_shard(manifest: &Manifest, out: &Path, options: &Options, shard: Shard) -> Result<PathBuf> {
     let (output, session) = start(manifest, out, options)?;
     let units = shard.share(Unit::all(manifest));
-    let steps: Vec<_> = units.iter().map(|unit| unit.step(output.root(), options)).try_collect()?;
-    let folder = shard.store(&session.run(&steps)?, output.root())?;
-    render::manifest(manifest, &output)?;
-    output.finish()?;
-    session.finish()?;
-    Ok(folder)
+    let steps: Result<Vec<_>> = units.iter().map(|unit| unit.step(output.root(), options)).collect();
+    let folder = steps.and_then(|steps| shard.store(&session.run(&steps)?, output.root()));
+    finish(folder, manifest, output, session)
 }
 
 /// Builds, in `out`, a registry without its kernels, which can say what they take and which it would select. Returns the
@@ -96,11 +86,8 @@ pub fn build_rules(manifest: &Manifest, out: &Path, options: &Options) -> Result
     let (output, session) = start(&empty, out, options)?;
     render::registry::write_table(manifest, Linkage::RulesOnly, &output)?;
     let steps: Vec<_> = library::registry_steps(&output).try_collect()?;
-    library::link(&empty, &[], &session.run(&steps)?, &session, &output)?;
-    let library = output.root().join(format!("lib/lib{}.so", manifest.name));
-    output.finish()?;
-    session.finish()?;
-    Ok(library)
+    let library = library::link(&empty, &[], &session.run(&steps)?, &session, &output);
+    finish(library, &empty, output, session)
 }
 
 fn start<'a>(manifest: &Manifest, out: &Path, options: &'a Options) -> Result<(Output, Session<'a>)> {
@@ -111,6 +98,15 @@ fn start<'a>(manifest: &Manifest, out: &Path, options: &'a Options) -> Result<(O
     Ok((output, session))
 }
 
+/// Completes the output folder whether or not compiling succeeded, so that nothing of an earlier build stays in it.
+fn finish<T>(compiled: Result<T>, manifest: &Manifest, output: Output, session: Session) -> Result<T> {
+    let finished = render::manifest(manifest, &output).and_then(|()| output.finish());
+    let compiled = compiled?;
+    finished?;
+    session.finish()?;
+    Ok(compiled)
+}
+
 fn compile_and_link(manifest: &mut Manifest, output: &Output, session: &Session) -> Result<Built> {
     let units = Unit::all(manifest);
     let kernel_steps = units.iter().map(|unit| unit.step(output.root(), session.options));
@@ -119,16 +115,14 @@ fn compile_and_link(manifest: &mut Manifest, output: &Output, session: &Session)
     let (kernel_entries, registry_entries) = entries.split_at(units.len());
 
     let compiled_units = units.iter().zip(kernel_entries).collect_vec();
-    library::link(manifest, &compiled_units, registry_entries, session, output)?;
+    let shared_library = library::link(manifest, &compiled_units, registry_entries, session, output)?;
     let builds = resources::publish(&compiled_units, output)?;
     for (index, build) in builds {
         manifest.kernels[index].builds.push(build);
     }
     Ok(Built {
-        shared_library: output.root().join(format!("lib/lib{}.so", manifest.name)),
-        static_library: output.root().join(format!("lib/lib{}.a", manifest.name)),
+        shared_library,
         toolchain: session.toolchain.clone(),
-        compiled: entries.iter().filter(|entry| entry.is_new).count(),
         headers: session.headers().filter(|header| !header.starts_with(output.root())).collect(),
     })
 }
