@@ -46,6 +46,17 @@ words! {
     }
 }
 
+impl ConvKind {
+    /// Reorders facts about a kernel's `a`, `b` and `c` into those about the input, the filter and the output.
+    pub fn tensors<T>(self, [a, b, c]: [T; 3]) -> [T; 3] {
+        match self {
+            Self::Fprop => [a, b, c],
+            Self::Dgrad => [c, b, a],
+            Self::Wgrad => [b, c, a],
+        }
+    }
+}
+
 words! {
     /// An element type. `tf32` is stored as `f32` and multiplied with ten bits of mantissa.
     DataType {

@@ -76,11 +76,7 @@ pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
 }
 
 fn takes(operation: Operation, conv_kind: ConvKind, [a, b, _, c]: Precision) -> Takes {
-    let [input, filter, output] = match conv_kind {
-        ConvKind::Fprop => [a, b, c],
-        ConvKind::Dgrad => [c, b, a],
-        ConvKind::Wgrad => [b, c, a],
-    };
+    let [input, filter, output] = conv_kind.tensors([a, b, c]);
     let rule = |element, pitched| TensorRule { element, layout: None, alignment: 1, pitched };
     Takes {
         max_rank: if operation == Operation::Conv3d { 3 } else { 2 },

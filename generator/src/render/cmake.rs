@@ -6,10 +6,12 @@ use serde::Serialize;
 use tilegen_manifest::Backend;
 
 use super::{File, template};
-use crate::Listing;
-use crate::compile::{
-    library::{SYSTEM_LIBRARIES, is_large},
-    unit::{CUTLASS_INCLUDES, DEVICE_FLAGS, Unit},
+use crate::{
+    Listing,
+    compile::{
+        library::{SYSTEM_LIBRARIES, is_large},
+        unit::{CUTLASS_INCLUDES, DEVICE_FLAGS, Unit},
+    },
 };
 
 #[derive(Serialize)]

@@ -19,7 +19,7 @@ pub use wheels::{NotFetched, check_pip};
 /// The version of the compiler that tilegen fetches.
 pub const PINNED_CUDA_VERSION: [u32; 3] = [13, 0, 88];
 /// As [`Options::cuda`] or [`Options::cutlass`], asks for NVIDIA's wheels even where there is another installation.
-pub const PINNED: &str = "pinned";
+const PINNED: &str = "pinned";
 /// The environment variables that decide which toolchain is found.
 pub const VARIABLES: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUTLASS_DIR", "CXX", "TILEGEN_CACHE"];
 
@@ -30,9 +30,9 @@ const OLDEST_PINNED_ARCHITECTURE: u32 = 75;
 /// Where to look. Whatever is not given comes from the environment.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// A CUDA toolkit or its `nvcc`, in place of `CUDA_HOME`, `CUDA_PATH` and `PATH`.
+    /// A CUDA toolkit, its `nvcc` or `pinned`, in place of `CUDA_HOME`, `CUDA_PATH` and `PATH`.
     pub cuda: Option<PathBuf>,
-    /// A CUTLASS checkout, in place of `CUTLASS_DIR`.
+    /// A CUTLASS checkout or `pinned`, in place of `CUTLASS_DIR`.
     pub cutlass: Option<PathBuf>,
     /// The C++ compiler, in place of `CXX`.
     pub host_compiler: Option<PathBuf>,

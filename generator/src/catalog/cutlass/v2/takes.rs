@@ -24,12 +24,7 @@ pub fn takes(kernel: &Kernel, math: Math, form: Form) -> Option<Takes> {
         DataType::Tf32 => rule(Operand { element: DataType::Tf32, ..operand }),
         _ => rule(operand),
     };
-    let (a, b, c) = (factor(kernel.a), factor(kernel.b), rule(kernel.c));
-    let (input, filter, output) = match conv_kind {
-        ConvKind::Fprop => (a, b, c),
-        ConvKind::Dgrad => (c, b, a),
-        ConvKind::Wgrad => (b, c, a),
-    };
+    let [input, filter, output] = conv_kind.tensors([factor(kernel.a), factor(kernel.b), rule(kernel.c)]);
     let any = Takes {
         max_rank: if kernel.operation == Operation::Conv3d { 3 } else { 2 },
         input,

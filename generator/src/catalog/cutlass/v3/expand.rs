@@ -199,12 +199,7 @@ fn takes(kind: ConvKind, [a, b, c]: [Operand; 3]) -> Takes {
     };
     // The tensor cores read f32 operands as tf32, which a problem has to ask for.
     let [a, b] = [a, b].map(|x| if x.element == DataType::F32 { Operand { element: DataType::Tf32, ..x } } else { x });
-    let [input, filter, output] = match kind {
-        ConvKind::Fprop => [a, b, c],
-        ConvKind::Dgrad => [c, b, a],
-        ConvKind::Wgrad => [b, c, a],
-    }
-    .map(rule);
+    let [input, filter, output] = kind.tensors([a, b, c]).map(rule);
     Takes {
         max_rank: if a.layout == Layout::Ndhwc { 3 } else { 2 },
         input,

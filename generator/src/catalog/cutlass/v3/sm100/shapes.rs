@@ -6,7 +6,7 @@ use tilegen_manifest::cutlass::v3::Team;
 use crate::catalog::cutlass::v3::levels::{Graded, up_to};
 
 /// A cluster whose shape is given at launch.
-pub const DYNAMIC: [u32; 2] = [0, 0];
+const DYNAMIC: [u32; 2] = [0, 0];
 
 /// Graded M and N extents.
 #[derive(Clone, Copy)]
