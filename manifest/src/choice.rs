@@ -3,23 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, DataType, Problem};
-
-/// A model of GPU.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct GpuModel {
-    pub name: String,
-    /// Ten times the compute capability.
-    pub architecture: u32,
-    pub multiprocessors: u32,
-}
-
-impl GpuModel {
-    /// The target that gives code all of this GPU's instructions.
-    pub fn target(&self) -> Arch {
-        if self.architecture < 90 { Arch::portable(self.architecture) } else { Arch::specific(self.architecture) }
-    }
-}
+use crate::{GpuModel, Problem};
 
 /// The kernel that the registry's `select` picks for a problem on a GPU, or on another of its architecture.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,21 +11,4 @@ pub struct Choice {
     pub gpu: GpuModel,
     pub problem: Problem,
     pub kernel: String,
-}
-
-/// The multiply-adds that a multiprocessor's dense peak allows each cycle, on tensor cores where they take `element`.
-pub fn products_per_cycle(architecture: u32, element: DataType) -> u32 {
-    let (f32_cores, f16_tensor_cores) = match architecture {
-        ..70 => (128, 0),
-        70..80 => (64, 512),
-        80 => (64, 1024),
-        90 => (128, 2048),
-        100..120 => (128, 4096),
-        _ => (128, 512),
-    };
-    let on_tensor_cores = match element {
-        DataType::F32 | DataType::F64 | DataType::Cf32 => 0,
-        _ => f16_tensor_cores * 16 / element.bits(),
-    };
-    on_tensor_cores.max(f32_cores)
 }

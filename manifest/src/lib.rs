@@ -3,6 +3,7 @@
 mod arch;
 mod choice;
 pub mod cutlass;
+mod gpu;
 mod kernel;
 mod manifest;
 pub mod native;
@@ -13,7 +14,8 @@ mod takes;
 mod vocabulary;
 
 pub use arch::{Arch, Features, ParseArchError};
-pub use choice::{Choice, GpuModel, products_per_cycle};
+pub use choice::Choice;
+pub use gpu::{GpuModel, products_per_cycle};
 pub use kernel::{Build, Design, Kernel, Operand};
 pub use manifest::{Manifest, ReadError, SCHEMA_VERSION, is_identifier, is_inner_path};
 pub use parameters::{Field, NativeParameters, Parameter, Scalar};

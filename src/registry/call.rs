@@ -1,73 +1,14 @@
 //! A problem with its buffers, checked for type and length before any kernel sees them.
 
-use std::marker::PhantomData;
-
 use strum::VariantArray;
 use tilegen_manifest::{ConvKind, DataType, Problem};
 
-use super::Error;
+use super::{Element, Error, Loan, Readable, Stream, Writable};
 use crate::{
     abi::{RawArguments, RawProblem, Scalars, Slot},
     reference::ShortBuffer,
     shape::Shape,
 };
-
-/// A Rust type that device buffers hold.
-pub trait Element {
-    /// The element types that a buffer of it can stand for.
-    const TYPES: &[DataType];
-}
-
-macro_rules! elements {
-    ($($rust:ty: $($element:ident)*,)*) => {
-        $(impl Element for $rust { const TYPES: &[DataType] = &[$(DataType::$element),*]; })*
-    };
-}
-
-elements! {
-    half::f16: F16,
-    half::bf16: Bf16,
-    f32: F32 Tf32 Cf32,
-    f64: F64,
-    i8: S8 S4,
-    u8: U8 U4 E4m3 E5m2,
-    i32: S32,
-}
-
-/// A CUDA stream.
-///
-/// # Safety
-///
-/// `bind` must return a valid `CUstream` of the context that is current afterwards.
-pub unsafe trait Stream {
-    fn bind(&self) -> Result<u64, Error>;
-}
-
-/// Device memory that is lent for one launch. `guard` is dropped once the kernel is queued.
-pub struct Loan<Guard> {
-    pub address: u64,
-    /// In elements.
-    pub length: usize,
-    pub guard: Guard,
-}
-
-/// A buffer of `T` that kernels on an `S` can read.
-///
-/// # Safety
-///
-/// The memory must be as long as the loan says, and stay so, unwritten, until the work on the stream is done.
-pub unsafe trait Readable<T, S> {
-    fn lend<'a>(&'a self, stream: &'a S) -> Loan<impl Sized + 'a>;
-}
-
-/// A buffer of `T` that kernels on an `S` can write.
-///
-/// # Safety
-///
-/// As for [`Readable`], and nothing else may read the memory meanwhile.
-pub unsafe trait Writable<T, S> {
-    fn lend_mut<'a>(&'a mut self, stream: &'a S) -> Loan<impl Sized + 'a>;
-}
 
 /// Anything at all, kept only to be dropped.
 trait Guard {}
@@ -176,55 +117,5 @@ impl<'a, S: Stream> Call<'a, S> {
         let (workspace, bytes) = self.workspace.as_ref().map_or((0, 0), |given| (given.address, given.bytes));
         let arguments = RawArguments::new(self.scalars, address).with_workspace(workspace, bytes);
         Ok((self.problem.into(), arguments, self.stream.bind()?))
-    }
-}
-
-/// A stream from any CUDA binding.
-pub struct RawStream(u64);
-
-impl RawStream {
-    /// # Safety
-    ///
-    /// While this is in use, `stream` must be 0 or a `CUstream` of the current context.
-    pub unsafe fn new(stream: u64) -> Self {
-        Self(stream)
-    }
-}
-
-// SAFETY: the caller of `new` promised it.
-unsafe impl Stream for RawStream {
-    fn bind(&self) -> Result<u64, Error> {
-        Ok(self.0)
-    }
-}
-
-/// Device memory from any CUDA binding.
-pub struct RawBuffer<T> {
-    address: u64,
-    length: usize,
-    element: PhantomData<T>,
-}
-
-impl<T> RawBuffer<T> {
-    /// # Safety
-    ///
-    /// `address` must lead to `length` elements of device memory that only the kernels given this buffer use, until
-    /// they are done.
-    pub unsafe fn new(address: u64, length: usize) -> Self {
-        Self { address, length, element: PhantomData }
-    }
-}
-
-// SAFETY: the caller of `new` promised it.
-unsafe impl<T> Readable<T, RawStream> for RawBuffer<T> {
-    fn lend<'a>(&'a self, _: &'a RawStream) -> Loan<impl Sized + 'a> {
-        Loan { address: self.address, length: self.length, guard: () }
-    }
-}
-
-// SAFETY: likewise.
-unsafe impl<T> Writable<T, RawStream> for RawBuffer<T> {
-    fn lend_mut<'a>(&'a mut self, _: &'a RawStream) -> Loan<impl Sized + 'a> {
-        Loan { address: self.address, length: self.length, guard: () }
     }
 }

@@ -1,9 +1,11 @@
 //! A registry library, loaded by path or linked in. The rules for taking, selecting and launching are the library's own.
 
+mod binding;
 mod call;
 #[cfg(feature = "cudarc")]
 mod cudarc;
 mod error;
+mod raw;
 
 use std::{
     ffi::{CStr, c_char, c_void},
@@ -16,8 +18,10 @@ use strum::VariantArray;
 use tilegen_manifest::{Backend, ConvKind, Problem};
 
 pub use self::{
-    call::{Call, Element, Loan, RawBuffer, RawStream, Readable, Stream, Writable},
+    binding::{Element, Loan, Readable, Stream, Writable},
+    call::Call,
     error::{Error, Status},
+    raw::{RawBuffer, RawStream},
 };
 use crate::abi::{RawArguments, RawProblem};
 
