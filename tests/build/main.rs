@@ -3,6 +3,7 @@
 mod compiling;
 mod consumers;
 mod faults;
+mod processes;
 mod toolchain;
 
 use std::{

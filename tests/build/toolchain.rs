@@ -1,7 +1,7 @@
 use tilegen_generator::toolchain::Options;
 
 use crate::{
-    faults::{signal, start, wait_until},
+    processes::{signal, start, wait_until},
     *,
 };
 

@@ -1,6 +1,7 @@
 //! Selecting and generating: everything that needs no compiler, and the swap for generator.py.
 
 mod drop_in;
+mod explain;
 mod filters;
 mod limits;
 mod manifest;

@@ -1,4 +1,4 @@
-//! Where tilegen differs from generator.py on purpose, and `explain`.
+//! The selection flags, above all where they differ from generator.py's on purpose.
 
 use std::collections::BTreeSet;
 
@@ -6,18 +6,18 @@ use tilegen_manifest::Manifest;
 
 use crate::{command, folder_with, refuse, succeed};
 
-const FIXED: &str = "cutlass_tensorop_f16_s16816fprop_fixed_channels_f16_256x128_32x3_nhwc_align4";
+pub const FIXED: &str = "cutlass_tensorop_f16_s16816fprop_fixed_channels_f16_256x128_32x3_nhwc_align4";
 
 /// Runs with `line` split at spaces, beside a filter file called `filter`.
 fn run_with(filter: &[u8], line: &str) -> String {
     succeed(folder_with(&[("filter", filter)]).path(), &line.split(' ').collect::<Vec<_>>())
 }
 
-fn run(line: &str) -> String {
+pub fn run(line: &str) -> String {
     run_with(b"", line)
 }
 
-fn refusal(line: &str) -> String {
+pub fn refusal(line: &str) -> String {
     refuse(folder_with(&[("filter", b"# nothing yet\n")]).path(), &line.split(' ').collect::<Vec<_>>())
 }
 
@@ -138,18 +138,6 @@ fn the_order_is_the_same_in_every_run() {
 }
 
 #[test]
-fn explain_decodes_a_name_and_gives_the_verdict() {
-    let text = run(&format!("explain {FIXED} --kernels fixed*align4"));
-    for part in ["selected", "`fixed*align4` of --kernels matches it", "256x128x32", "conv2d", "nhwc"] {
-        assert!(text.contains(part), "{part}: {text}");
-    }
-    assert!(run(&format!("explain {FIXED} --kernels gemm")).contains("no item of --kernels matches it"));
-    assert!(run(&format!("explain {FIXED}")).contains("it is in the default set"));
-    assert!(run(&format!("explain {}", FIXED.replace("align4", "align8"))).contains("not in the default set"));
-    assert!(refusal(&format!("explain {}", FIXED.replace("fixed", "fixd"))).contains(FIXED));
-}
-
-#[test]
 fn a_name_that_is_no_identifier_or_is_the_systems_is_refused() {
     for name in ["a;b", "a\"b", "$(x)", "../x", "a*/", "核", "1st", "a-b", "features", "cuda", "torch"] {
         assert!(refusal(&format!("--name {name}")).contains("cannot name a library"));
@@ -170,26 +158,4 @@ fn a_row_that_gets_no_kernel_is_named() {
     assert!(refuse(folder.path(), &["list", "--problems", "rows.csv", "--dtype", "f64"]).contains("`usual`"));
     let message = refuse(folder.path(), &["list", "--problems", "rows.csv", "--operations", "conv3d"]);
     assert!(message.contains("`usual` is a conv2d, which --operations does not have"), "{message}");
-}
-
-#[test]
-fn explain_finds_a_fitted_kernel_in_the_output_folder() {
-    let folder = folder_with(&[("rows.csv", b"h,w,c,k,r,s\n99,99,5,24,5,3\n")]);
-    let names = succeed(folder.path(), &["list", "--problems", "rows.csv"]);
-    let name = names.lines().find(|name| name.contains("fixed_channels")).unwrap();
-    assert!(refuse(folder.path(), &["explain", name]).contains("give that flag too"));
-    succeed(folder.path(), &["--problems", "rows.csv"]);
-    assert!(succeed(folder.path(), &["explain", name]).contains("filter_size 1x5x3"));
-}
-
-#[test]
-fn explain_reaches_other_architectures_and_levels() {
-    for (pattern, cause) in [
-        ("sm100_tensorop_gemm_s8*4x4x1", "architecture 100a"),
-        ("sm103", "architecture 103"),
-        ("sm90*gemm_f16*128x72x64", "--instantiation-level"),
-    ] {
-        let text = run(&format!("explain {pattern} --kernels all"));
-        assert!(text.contains(cause) && text.contains("tile"), "{pattern}: {text}");
-    }
 }
