@@ -1,4 +1,4 @@
-//! The flags that every command selects kernels with. An empty value counts as none, as CMake passes them.
+//! The flags that every command selects kernels with. Those that CMake passes may be empty, which counts as none.
 
 use std::path::PathBuf;
 
