@@ -4,6 +4,8 @@
 # or use one that is built already:
 #   tilegen build --problems stem.csv --name stem --out /anywhere/stem
 #   cmake -B build -DCMAKE_PREFIX_PATH=/anywhere/stem && cmake --build build
+# If nvcc is not on PATH, as when tilegen fetched it, add -DCUDAToolkit_ROOT=DIR, and for the first way
+# -DCMAKE_CUDA_COMPILER=DIR/bin/nvcc. `tilegen doctor` shows that compiler's path.
 cmake_minimum_required(VERSION 3.21)
 project(example LANGUAGES C)
 

@@ -16,7 +16,7 @@ const HIDDEN_FIELDS: [&str; 3] = ["name", "source", "symbol"];
 #[command(after_help = "\
 Examples:
   tilegen explain cutlass_simt_sgemm_128x128_8x2_nn_align1
-  tilegen explain few_channels --architectures 70
+  tilegen explain 'cutlass*few_channels' --architectures 70
   tilegen explain --problems layers.csv")]
 pub struct Explain {
     /// Kernel names, or filter items to show a few matches of

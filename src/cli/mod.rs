@@ -31,7 +31,7 @@ Examples:
   tilegen build --problems layers.csv                Compile a library of kernels fitted to your layers
   tilegen tune --problems layers.csv                 Time the candidates on the local GPU and keep the winners
   tilegen list --kernels 'wgrad*bf16' --architectures 90a
-  tilegen explain few_channels --architectures 70    Tell why a kernel is left out
+  tilegen explain sm90_f16 --architectures 80        Tell why a kernel is left out
 
 Exit status: 0 for success, 2 for bad input, 1 for a failed job.";
 
