@@ -15,8 +15,9 @@ pub const STRIP_WIDTH: u32 = 64;
 const TEAMS: u32 = 3;
 
 pub fn few_channels(generation: Generation, columns: u32) -> Sizing {
+    let sizing = Sizing::few_channels(generation, columns);
     let marches = columns == FEW_CHANNELS_COLUMNS[0];
-    Sizing { columns, teams: if marches { TEAMS } else { generation.teams.min(4) }, tiles: 1, streamed: false }
+    if marches { Sizing { teams: TEAMS, ..sizing } } else { sizing }
 }
 
 /// Large patches stream, and `columns` then counts values of a patch. Other layers are marched down, and `columns` is

@@ -28,6 +28,11 @@ impl Generation {
             _ => Some((AMPERE, architecture)),
         }
     }
+
+    /// The most teams that leave each thread 128 registers.
+    pub fn roomy_teams(self) -> u32 {
+        self.teams.min(4)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +51,7 @@ const WIDTHS: [u32; 7] = [8, 16, 32, 64, 96, 128, 192];
 impl Sizing {
     /// Run-time geometry and wide tiles each take registers, and so a team.
     pub fn few_channels(generation: Generation, columns: u32) -> Self {
-        Self { columns, teams: generation.teams.min(4), tiles: 1, streamed: false }
+        Self { columns, teams: generation.roomy_teams(), tiles: 1, streamed: false }
     }
 
     pub fn fitted(generation: Generation, layer: &Problem) -> Self {
@@ -62,7 +67,7 @@ impl Sizing {
         let columns = columns_for(layer.k, room.min(if is_exact { 32 } else { 128 }));
         // Long windows gain more from registers than from a further team.
         let teams =
-            if columns <= 64 && !is_exact && filter_bytes < 640 { generation.teams } else { generation.teams.min(4) };
+            if columns <= 64 && !is_exact && filter_bytes < 640 { generation.teams } else { generation.roomy_teams() };
         Self { columns, teams, tiles: 1, streamed: false }
     }
 
@@ -70,7 +75,7 @@ impl Sizing {
     pub fn streamed(generation: Generation, columns: u32, widest: u32) -> Self {
         // Panels are filled 64 rows at a time, so 96 is only for where 128 do not fit.
         let widths = WIDTHS.into_iter().filter(|&width| width == widest || width < widest && width != 96);
-        Self { columns: cheapest(widths, columns, 96), teams: generation.teams.min(4), tiles: 1, streamed: true }
+        Self { columns: cheapest(widths, columns, 96), teams: generation.roomy_teams(), tiles: 1, streamed: true }
     }
 }
 

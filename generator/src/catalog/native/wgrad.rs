@@ -22,7 +22,7 @@ pub fn fitted(generation: Generation, layer: &Problem) -> Sizing {
         97.. if is_roomy && needed > 3 => columns_for(layer.k, generation.widest_tile),
         _ => 64,
     };
-    let teams = if needed > 6 && columns <= 64 && is_roomy { generation.teams } else { generation.teams.min(4) };
+    let teams = if needed > 6 && columns <= 64 && is_roomy { generation.teams } else { generation.roomy_teams() };
     let has_room = columns <= if generation.version >= 80 { 64 } else { 32 };
     let tiles = if has_room && needed != 1 && needed != u64::from(teams - 1) { 2 } else { 1 };
     Sizing { columns, teams, tiles, streamed: false }

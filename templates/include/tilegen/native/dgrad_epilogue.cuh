@@ -57,11 +57,4 @@ TILEGEN_DEVICE void store_gradient(const float (&values)[Count], bool vectors, T
   }
 }
 
-template <int Vector, class Spec, int Count, class TargetOf>
-TILEGEN_DEVICE void write_gradient(const Convolution<Spec>& conv, float (&values)[Count], bool vectors,
-                                   TargetOf target_of) {
-  finish_gradient(conv, values, target_of);
-  store_gradient<Vector, Spec::kInput>(values, vectors, target_of);
-}
-
 }  // namespace tilegen::native

@@ -42,7 +42,7 @@ class MarchLoader {
         }
       });
     });
-    outlast_copies();
+    finish_copies();
   }
 
  private:

@@ -39,24 +39,7 @@ class StreamedDgrad {
   using Lines = NoLines;
   class Tile;
 
-  TILEGEN_DEVICE explicit StreamedDgrad(const Convolution<Spec>& conv)
-      : conv_(conv),
-        g_(conv.geometry),
-        d_{conv.input.size.d, g_.filter.d, g_.stride.d, g_.dilation.d, conv.pad.d, tap_steps(conv).d},
-        h_{conv.input.size.h, g_.filter.h, g_.stride.h, g_.dilation.h, conv.pad.h, tap_steps(conv).h},
-        w_{conv.input.size.w, g_.filter.w, g_.stride.w, g_.dilation.w, conv.pad.w, tap_steps(conv).w},
-        columns_{g_.channels, {d_.phases_in_columns(), h_.phases_in_columns(), w_.phases_in_columns()}} {
-    const Volume& dy = conv.output;
-    dy_width_ = copy_width(g_.planar_output ? kBytes : uintptr_t(conv.arguments.a) | (dy.h | dy.w) * kBytes);
-    if constexpr (kTransposesDy) {
-      const Size cells = shape().image;
-      const bool is_one_run = is_tiled() && dy.h == cells.w && dy.size.h == cells.h && dy.size.d == cells.d;
-      dy_width_ = any_copy_width(is_one_run ? uintptr_t(conv.arguments.a) | dy.c * kBytes : kBytes);
-    }
-    const bool same_order = is_planar(conv.problem.filter) == g_.planar_input || g_.channels == 1;
-    const uint32_t run = !same_order ? 1 : has_patches() ? g_.taps() : columns_.filter.w * g_.pixel_elements();
-    filter_width_ = any_copy_width(kTransposed ? run * kBytes | uintptr_t(conv.arguments.b) : kBytes);
-  }
+  TILEGEN_DEVICE explicit StreamedDgrad(const Convolution<Spec>& conv) : StreamedDgrad(conv, tap_steps(conv)) {}
 
   TILEGEN_DEVICE void run() const { Stream<Spec, StreamedDgrad>(*this).run(); }
 
@@ -73,6 +56,25 @@ class StreamedDgrad {
   TILEGEN_DEVICE bool copies_filter() const { return kBytes == 4 || filter_width_; }
 
  private:
+  TILEGEN_DEVICE StreamedDgrad(const Convolution<Spec>& conv, Size steps)
+      : conv_(conv),
+        g_(conv.geometry),
+        d_{conv.input.size.d, g_.filter.d, g_.stride.d, g_.dilation.d, conv.pad.d, steps.d},
+        h_{conv.input.size.h, g_.filter.h, g_.stride.h, g_.dilation.h, conv.pad.h, steps.h},
+        w_{conv.input.size.w, g_.filter.w, g_.stride.w, g_.dilation.w, conv.pad.w, steps.w},
+        columns_{g_.channels, {d_.phases_in_columns(), h_.phases_in_columns(), w_.phases_in_columns()}} {
+    const Volume& dy = conv.output;
+    dy_width_ = copy_width(g_.planar_output ? kBytes : uintptr_t(conv.arguments.a) | (dy.h | dy.w) * kBytes);
+    if constexpr (kTransposesDy) {
+      const Size cells = shape().image;
+      const bool is_one_run = is_tiled() && dy.h == cells.w && dy.size.h == cells.h && dy.size.d == cells.d;
+      dy_width_ = copy_width(is_one_run ? uintptr_t(conv.arguments.a) | dy.c * kBytes : kBytes);
+    }
+    const bool same_order = is_planar(conv.problem.filter) == g_.planar_input || g_.channels == 1;
+    const uint32_t run = !same_order ? 1 : has_patches() ? g_.taps() : columns_.filter.w * g_.pixel_elements();
+    filter_width_ = copy_width(kTransposed ? run * kBytes | uintptr_t(conv.arguments.b) : kBytes);
+  }
+
   TILEGEN_DEVICE bool has_patches() const {
     return d_.windows_are_cells() && h_.windows_are_cells() && w_.windows_are_cells();
   }

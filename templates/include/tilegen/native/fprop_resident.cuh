@@ -96,7 +96,7 @@ class ResidentFprop {
 
   TILEGEN_DEVICE void load_jobs(Ring& ring) const {
     jobs_.each([&](int part, int share) { load(ring, epilogue_of(part), share, jobs_.shares()); });
-    outlast_copies();
+    finish_copies();
   }
 
   TILEGEN_DEVICE void work_jobs(Ring& ring) const {

@@ -27,7 +27,7 @@ class StreamedFprop {
     const Geometry& g = conv.geometry;
     input_width_ = Conv::kConverts ? 0 : window_copy_width(conv, conv.arguments.a);
     same_order_ = is_planar(conv.problem.filter) == g.planar_input || g.channels == 1;
-    filter_width_ = any_copy_width(same_order_ ? taps_ * kBytes | uintptr_t(conv.arguments.b) : kBytes);
+    filter_width_ = copy_width(same_order_ ? taps_ * kBytes | uintptr_t(conv.arguments.b) : kBytes);
   }
 
   TILEGEN_DEVICE void run() const { Stream<Spec, StreamedFprop>(*this).run(); }

@@ -93,7 +93,8 @@ TILEGEN_DEVICE float unpack(uint32_t word, int index = 0) {
   if constexpr (Type == TILEGEN_F16) return from_f16(bits);
   if constexpr (Type == TILEGEN_BF16) return as_float(bits << 16);
   if constexpr (Type == TILEGEN_S8) return int8_t(bits);
-  if constexpr (Type == TILEGEN_U8) return uint8_t(bits);
+  // A byte in the mantissa of 2^23 converts at four times the rate of the instruction for that.
+  if constexpr (Type == TILEGEN_U8) return as_float(permute_bytes(word, 0x4b000000, 0x7440 + index)) - 8388608.0f;
   return as_float(bits);
 }
 

@@ -1,15 +1,10 @@
 // Fills a panel from rows that lie anywhere in global memory.
 #pragma once
 
+#include "tilegen/native/copies.cuh"
 #include "tilegen/native/product.cuh"
 
 namespace tilegen::native {
-
-// The widest copy that keeps to the alignment of all the byte counts in `bits`, or 0 if no copy does.
-TILEGEN_DEVICE int copy_width(uint32_t bits) { return bits % 16 == 0 ? 16 : bits % 4 == 0 ? 4 : 0; }
-
-// The same, for callers that also copy 8 bytes at a time.
-TILEGEN_DEVICE int any_copy_width(uint32_t bits) { return bits % 16 == 8 ? 8 : copy_width(bits); }
 
 // Where an element comes from. One that does not exist is zero.
 struct Source {
@@ -56,8 +51,7 @@ class PanelLoader {
 #pragma unroll 1
     for (int piece = 0; piece < kPanelBytes / Width / Lanes; ++piece)
       copy_piece<Width>(batch, byte_of<Width>(piece), column_of);
-    commit_copies();
-    await_copies<0>();
+    finish_copies();
   }
 
   // Fills a batch element by element, a word at a time. An `Input` narrower than the operand goes through

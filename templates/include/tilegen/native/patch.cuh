@@ -43,12 +43,13 @@ class PatchLoader {
     const Span span = span_of(tile, first_row);
 #pragma unroll 1
     for (int first = warp_index() % 4; first < lines(tile); first += kTeamThreads) {
-      const auto line_in = [&](int lane) { return line_at(patch, span, first + 4 * lane); };
-      const Line line = line_in(lane_index());
+      const Line line = line_at(patch, span, first + 4 * lane_index());
       const bool exists = first + 4 * lane_index() < lines(tile), inside = exists && line.inside;
       await_previous_kernel();
       if (settles_) {
-        request_around(line, inside, landed, line_in);
+        copy_around(line.landed + span.begin * kSourceBytes, uintptr_t(line.begin),
+                    inside ? (span.end - span.begin) * kSourceBytes : 0, input_,
+                    conv_.input.extent(conv_.problem.n) * kSourceBytes, landed);
         const Bits<16> head = {uint32_t(line.landed), uint32_t(span.begin), uint32_t(span.end), uint32_t(span.count)};
         if (exists) store_shared(line.place - kHeadBytes, inside ? head : Bits<16>{0, 0, 0, 0});
       } else {
@@ -94,7 +95,7 @@ class PatchLoader {
 
   struct Line {
     Shared place, landed;
-    const char *source, *begin, *end;
+    const char* begin;
     bool inside;
   };
 
@@ -148,24 +149,15 @@ class PatchLoader {
       float values[kPerWord];
 #pragma unroll
       for (int i = 0; i < kPerWord; ++i) {
-        values[i] = conversions.of[i](unpack_byte(load_shared<1>(from + at / kBytes + i).word[0]));
+        values[i] = conversions.of[i](unpack<TILEGEN_U8>(load_shared<1>(from + at / kBytes + i).word[0]));
       }
       return pack_all<Conv::kOperand, kPerWord>(values).word[0];
     });
   }
 
-  // Four times as quick as a conversion.
-  static TILEGEN_DEVICE float unpack_byte(uint32_t byte) { return as_float(byte | 0x4b000000) - 8388608.0f; }
-
   TILEGEN_DEVICE int lead() const { return margin_ + window_.lead(); }
 
   TILEGEN_DEVICE Shared place_of(Shared patch, int line) const { return patch + kHeadBytes + line * window_.pitch(); }
-
-  TILEGEN_DEVICE const char* input_end() const { return input_ + conv_.input.extent(conv_.problem.n) * kSourceBytes; }
-
-  static TILEGEN_DEVICE const char* chunk_at(const char* byte) {
-    return reinterpret_cast<const char*>(uintptr_t(byte) & ~uintptr_t(15));
-  }
 
   TILEGEN_DEVICE Span span_of(const Tile& tile, int first_row) const {
     const Geometry& g = conv_.geometry;
@@ -193,26 +185,8 @@ class PatchLoader {
     const char* source = span.corner + (channel * input.c + z * input.d + y * input.h) * kSourceBytes;
     // Bytes land far enough in that widening never overtakes them.
     const Shared place = place_of(patch, index), landing = place + round_up(span.count * (kBytes - kSourceBytes), 16);
-    return {place,
-            landing + int(uintptr_t(source) % 16),
-            source,
-            source + span.begin * kSourceBytes,
-            source + span.end * kSourceBytes,
+    return {place, landing + int(uintptr_t(source) % 16), source + span.begin * kSourceBytes,
             input.holds(z, y, 0) && span.begin < span.end};
-  }
-
-  // Copies the chunks that a line lies in. Those at the two ends of the user's tensor may reach outside it, so a lane
-  // takes a byte of them.
-  template <class LineIn>
-  TILEGEN_DEVICE void request_around(const Line& line, bool wanted, Shared landed, LineIn line_in) const {
-    const char *first = chunk_at(input_ + 15), *last = chunk_at(input_end());
-    const char *begin = greater(chunk_at(line.begin), first), *end = lesser(chunk_at(line.end + 15), last);
-    copy_lines(line.landed + int(begin - line.source), begin, wanted ? greater(int(end - begin), 0) : 0, landed);
-    each_lane_that(wanted && (line.begin < first || line.end > last), [&](int lane) {
-      const Line cut = line_in(lane);
-      const char* byte = (lane_index() < 16 ? first : greater(first, last)) + lane_index() - 16;
-      if (byte >= cut.begin && byte < cut.end) store_shared(cut.landed + int(byte - cut.source), load_global<1>(byte));
-    });
   }
 
   // Clears every `step`-th chunk.

@@ -1,8 +1,8 @@
 // A ring of buffers between a block's loading team and its working warps. Each side keeps its own Ring.
 #pragma once
 
+#include "tilegen/native/copies.cuh"
 #include "tilegen/native/product.cuh"
-#include "tilegen/native/ptx/signals.cuh"
 
 namespace tilegen::native {
 
@@ -11,12 +11,6 @@ constexpr int kNoteBytes = 32;
 
 // The signals and the note of each stage.
 constexpr int kStageHeadBytes = 64;
-
-// A loading thread calls this last, so that no signal is left waiting for the copies of a thread that has ended.
-TILEGEN_DEVICE void outlast_copies() {
-  commit_copies();
-  await_copies<0>();
-}
 
 // A buffer is requested, has landed, is settled if it did not land ready for use, and is released.
 struct Stage {

@@ -48,7 +48,7 @@ class Stream {
     if (team_ == Plan::kLoader) {
       if constexpr (Plan::kTradesRegisters) shrink_registers<Plan::kLoaderRegisters>();
       load();
-      outlast_copies();
+      finish_copies();
     } else if (team_ < Plan::kTeams) {
       if constexpr (Plan::kTradesRegisters) grow_registers<Plan::kWorkerRegisters>();
       serve();

@@ -1,7 +1,7 @@
 // Copies a tile of the output's gradient into panels, and fills up the last with zeros. One team does this.
 #pragma once
 
-#include "tilegen/native/panel_loader.cuh"
+#include "tilegen/native/copies.cuh"
 #include "tilegen/native/prefetch.cuh"
 #include "tilegen/native/wgrad_plan.cuh"
 
@@ -84,7 +84,7 @@ class GradientTile {
     // Few bytes are in flight at a time, so each channel's run is asked for ahead.
     if (Planar && gap_bytes_ == 0 && mine() < channels_) prefetch_within(source_of(0, mine()), pixels_ * kBytes);
     if constexpr (kBytes == 2) {
-      if (copy_width_ != 4) return copy_pieces<Planar, 2>(panels);
+      if (!copy_width_) return copy_pieces<Planar, 2>(panels);
     }
     copy_pieces<Planar, 4>(panels);
   }

@@ -96,8 +96,10 @@ class WindowLines {
       const int end = lesser(ceil_div(first + kPanelElements, kRun), kRuns);
 #pragma unroll 1
       for (int runs = ceil_div(first, kRun); runs < end; runs += 4) {
-        const int run = runs + lane_index() / 8;
-        copy_line(run_at(run), run < end ? bytes_ : 0, landed);
+        const int index = runs + lane_index() / 8;
+        const Run run = run_at(index);
+        copy_around(run.slab + offset_, source_ + run.offset, index < end ? bytes_ : 0, conv_.arguments.a,
+                    conv_.input.extent(conv_.problem.n) * kSourceBytes, landed);
       }
       describe(table, first);
     }
@@ -133,22 +135,6 @@ class WindowLines {
       const int64_t offset =
           (conv_.input.offset(0, t * g.dilation.d, r * g.dilation.h, 0) + c * conv_.input.c) * kSourceBytes;
       return {offset, slabs_ + int((first_slab_ + index) % kSlabs * kSlabBytes + (offset & 15))};
-    }
-
-    TILEGEN_DEVICE void copy_line(const Run& run, int bytes, Shared landed) const {
-      const uint64_t from = source_ + run.offset, to = from + bytes, input = uintptr_t(conv_.arguments.a);
-      const uint64_t input_end = input + conv_.input.extent(conv_.problem.n) * kSourceBytes;
-      const auto place = [&](uint64_t address) { return run.slab + offset_ + int(address - from); };
-      const uint64_t begin = greater(from, input + 15) & ~15ull, end = lesser(to + 15, input_end) & ~15ull;
-      copy_lines(place(begin), reinterpret_cast<const char*>(begin), bytes ? greater(int(end - begin), 0) : 0, landed);
-      // The chunks at the two ends of the user's tensor may reach outside it, so they come byte by byte.
-      if (bytes && (from < begin || to > end)) {
-#pragma unroll 1
-        for (uint64_t at = from; at < to; at = at + 1 < begin ? at + 1 : greater(at + 1, end)) {
-          if (at < begin || at >= end) store_shared(place(at), load_global<1>(reinterpret_cast<const char*>(at)));
-        }
-        publish_to_engines();
-      }
     }
 
     const Conv& conv_;
@@ -203,13 +189,11 @@ class WindowLines {
    private:
     static TILEGEN_DEVICE uint32_t converted(uint32_t taken, Shared table, int word) {
       const auto factors = load_shared<8 * kPerWord>(table + 4 * kWords + 8 * kPerWord * word);
-      // A byte in the mantissa of 2^23 converts at four times the rate of the instruction for that.
-      const auto byte = [&](int i) { return as_float(permute_bytes(taken, 0x4b000000, 0x7440 + i)) - 8388608.0f; };
       float values[kPerWord];
 #pragma unroll
       for (int i = 0; i < kPerWord; ++i) {
         const typename Conv::Conversion conversion = {as_float(factors.word[2 * i]), as_float(factors.word[2 * i + 1])};
-        values[i] = conversion(byte(i));
+        values[i] = conversion(unpack<TILEGEN_U8>(taken, i));
       }
       return pack_all<Conv::kOperand, kPerWord>(values).word[0];
     }

@@ -1,7 +1,7 @@
 // Copies part of each pixel's window into a row of its own, for windows too large to share a patch. One team does this.
 #pragma once
 
-#include "tilegen/native/panel_loader.cuh"
+#include "tilegen/native/copies.cuh"
 #include "tilegen/native/tiles.cuh"
 
 namespace tilegen::native {
@@ -63,7 +63,7 @@ TILEGEN_DEVICE void copy_window_rows(const Convolution<Spec>& conv, const void* 
   const int width = window_copy_width(conv, input);
   if (width == 16) {
     each_piece(16 / kBytes, [](Shared to, const char* from, bool exists) { copy_async<16>(to, from, exists); });
-  } else if (width == 4 || kBytes == 4) {
+  } else if (width || kBytes == 4) {
     each_piece(4 / kBytes, [](Shared to, const char* from, bool exists) { copy_async<4>(to, from, exists); });
   } else {
     each_piece(1,

@@ -93,9 +93,9 @@ TILEGEN_DEVICE void copy_lines(Shared to, const char* from, int bytes, Shared si
       : "memory");
 #else
   each_lane_that(bytes, [&](int lane) {
-    const int line_bytes = __shfl_sync(~0u, bytes, lane);
-    const Shared line = __shfl_sync(~0u, to, lane);
-    const char* source = reinterpret_cast<const char*>(__shfl_sync(~0u, uint64_t(from), lane));
+    const int line_bytes = from_lane(bytes, lane);
+    const Shared line = from_lane(to, lane);
+    const char* source = reinterpret_cast<const char*>(from_lane(uint64_t(from), lane));
 #pragma unroll 2
     for (int at = threadIdx.x % 32 * 16; at < line_bytes; at += 32 * 16) copy_async<16>(line + at, source + at, true);
   });

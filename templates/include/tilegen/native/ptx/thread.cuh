@@ -25,6 +25,11 @@ TILEGEN_DEVICE int uniform(int value) {
 #endif
 }
 
+template <class T>
+TILEGEN_DEVICE T from_lane(T value, int lane) {
+  return __shfl_sync(~0u, value, lane);
+}
+
 TILEGEN_DEVICE float from_lane_xor(float value, int bits) { return __shfl_xor_sync(~0u, value, bits); }
 
 // Calls `visit(lane)`, in the whole warp, for each lane that `wants` it.

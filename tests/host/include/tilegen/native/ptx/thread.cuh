@@ -51,12 +51,15 @@ void share(T mine, T (&all)[32]) {
 }
 
 // As on the GPU, all lanes must come here.
-inline int uniform(int value) {
-  int all[32];
+template <class T>
+T from_lane(T value, int lane) {
+  T all[32];
   share(value, all);
-  return all[0];
+  return all[lane];
 }
 
+inline float from_lane_xor(float value, int bits) { return from_lane(value, lane_index() ^ bits); }
+inline int uniform(int value) { return from_lane(value, 0); }
 inline int warp_index() { return uniform(thread_index() / 32); }
 
 template <class Visit>
@@ -66,12 +69,6 @@ void each_lane_that(bool wants, Visit visit) {
   for (int lane = 0; lane < 32; ++lane) {
     if (all[lane]) visit(lane);
   }
-}
-
-inline float from_lane_xor(float value, int bits) {
-  float all[32];
-  share(value, all);
-  return all[lane_index() ^ bits];
 }
 
 template <int Bytes>
