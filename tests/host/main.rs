@@ -245,6 +245,18 @@ fn streamed_dgrad_finds_the_taps_of_each_phase() {
     }
 }
 
+/// Filters too long to march fold cells together, and so leave zero weights between a NaN and its neighbours' sums.
+#[test]
+fn streamed_dgrad_folds_cells_under_long_filters() {
+    let signal = Problem::new(3, [1, 1, 2500], 1, 9, [1, 1, 151]);
+    let frames =
+        Problem { stride: [1, 1, 80], pad_begin: [0, 0, 100], ..Problem::new(2, [1, 1, 900], 2, 10, [1, 1, 300]) };
+    let image = Problem { stride: [1, 2, 2], ..Problem::new(4, [1, 9, 701], 3, 8, [1, 3, 70]) };
+    [signal, frames, image].into_par_iter().for_each(|layer| {
+        check_case(Recipe { non_finite: true, ..Recipe::new(Problem { conv_kind: ConvKind::Dgrad, ..layer }, 1) });
+    });
+}
+
 #[test]
 fn dgrad_in_tf32_without_tensor_cores() {
     check_named("75", "sm70_tf32_dgrad_few_channels_k64, sm70_tf32_dgrad_fixed_channels_c3_f3x3_s2x2_p1*k32_nhwc");

@@ -20,19 +20,20 @@ pub fn few_channels(generation: Generation, columns: u32) -> Sizing {
     if marches { Sizing { teams: TEAMS, ..sizing } } else { sizing }
 }
 
-/// Large patches stream, and `columns` then counts values of a patch. Other layers are marched down, and `columns` is
-/// the K whose filter the kernel makes room for.
+/// Large cells stream, and so do patches whose filter is large; `columns` then counts values of a cell. Other layers
+/// are marched down, and `columns` is the K whose filter the kernel makes room for.
 pub fn fitted(generation: Generation, layer: &Problem) -> Sizing {
     let cell = |axes: &dyn Fn(&usize) -> bool| {
         (0..3).filter(axes).fold(layer.c, |values, axis| values.saturating_mul(layer.stride[axis]))
     };
-    let most_values = if layer.filter_size == layer.stride { 128 } else { 1024 };
-    let lags_down = (layer.filter_size[1] - 1) * layer.dilation[1] / layer.stride[1] + 1;
-    if cell(&|_| true) > most_values || lags_down > 40 {
+    let bits = layer.filter.element.bits();
+    let columns = layer.k.clamp(256 / bits, 4096).next_power_of_two();
+    // Patches march only in one part, which leaves a quarter of shared memory to dy.
+    let most_values_of_patch = (generation.shared_memory * 3 / 4 / (columns * bits / 8)).min(128);
+    if cell(&|_| true) > if layer.filter_size == layer.stride { most_values_of_patch } else { 1024 } {
         let is_roomy = generation.version >= 90 && layer.filter.element != DataType::F32;
-        let values = cell(&|&axis| layer.filter_size[axis] == layer.stride[axis]);
+        let values = cell(&|&axis| layer.filter_size[axis] >= layer.stride[axis]);
         return Sizing::streamed(generation, values, if is_roomy { 192 } else { 64 });
     }
-    let columns = layer.k.clamp(256 / layer.filter.element.bits(), 1024).next_power_of_two();
     Sizing { columns, teams: TEAMS, tiles: 1, streamed: false }
 }

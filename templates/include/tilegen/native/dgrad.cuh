@@ -13,6 +13,19 @@ TILEGEN_CONSTEXPR bool is_for_patches() {
   return Spec::kColumns > 16;
 }
 
+// For what does not march. Wide tiles are slow to compile, so only a kernel whose own layer needs them has them.
+template <class Spec>
+TILEGEN_CONSTEXPR int fallback_columns() {
+  using Shape = MarchShape<Spec>;
+  if constexpr (Spec::kFixed) {
+    constexpr Geometry g = Spec::geometry();
+    constexpr Cells cells = Shape::kCells;
+    const bool marches = Cells::suit(g) && Shape::part_fits(cells, 4) && cells.w.lags() - 1 <= Shape::kMostHalo;
+    return !marches && g.dilation.w == 1 ? 64 : g.channels > 8 ? 32 : 8;
+  }
+  return 8;
+}
+
 template <class Spec>
 TILEGEN_DEVICE void dgrad(const tilegen_problem& problem, const tilegen_arguments& arguments) {
   const Convolution<Spec> conv(problem, arguments);
@@ -26,7 +39,7 @@ TILEGEN_DEVICE void dgrad(const tilegen_problem& problem, const tilegen_argument
         if (plan.fits()) return ResidentDgrad<Spec>(plan).run();
       }
     }
-    StreamedDgrad<Spec, (compiled_geometry<Spec>().channels > 8 ? 32 : 8)>(conv).run();
+    StreamedDgrad<Spec, fallback_columns<Spec>()>(conv).run();
   }
 }
 

@@ -1,5 +1,5 @@
-// Which taps reach a position of the input. Each axis of the padded input is cut into cells of one stride, and a
-// position's place in its cell is its phase.
+// Which taps reach a position of the input. Each axis of the padded input is cut into cells of one stride, or of a
+// few, and a position's place in its cell is its phase.
 #pragma once
 
 #include "tilegen/native/convolution.cuh"
@@ -38,18 +38,26 @@ TILEGEN_DEVICE Size tap_steps(const Convolution<Spec>& conv) {
   }
 }
 
+// Along a dense axis, windows cover every position. Its phases then read the same pixels of dy, and so stand side by
+// side in the columns of one product, with a weight of zero where one has no tap. Other axes have a product for each.
 struct CellAxis {
   int size, filter, stride, dilation, pad, step;
+  int fold = 1;  // strides in a cell
 
-  TILEGEN_DEVICE bool windows_are_cells() const { return filter == stride && dilation == 1; }
-  TILEGEN_DEVICE int phases_in_columns() const { return windows_are_cells() ? stride : 1; }
-  TILEGEN_DEVICE int cells() const { return ceil_div(size + pad % stride, stride); }
+  TILEGEN_DEVICE bool is_dense() const { return dilation == 1 && filter >= stride; }
+  TILEGEN_DEVICE bool windows_are_cells() const { return dilation == 1 && filter == stride; }
+  TILEGEN_DEVICE bool has_gaps() const { return is_dense() && (fold > 1 || filter % stride != 0); }
+  TILEGEN_DEVICE int length() const { return fold * stride; }
+  TILEGEN_DEVICE int phases_in_columns() const { return is_dense() ? length() : 1; }
+  TILEGEN_DEVICE int cells() const { return ceil_div(size + pad % stride, length()); }
 
   // An input within one cell has only some of the phases.
-  TILEGEN_DEVICE int jobs() const { return windows_are_cells() ? 1 : cells() > 1 ? stride : size; }
+  TILEGEN_DEVICE int jobs() const { return is_dense() ? 1 : cells() > 1 ? stride : size; }
 
+  // Those of a job's first phase.
   TILEGEN_DEVICE PhaseTaps taps_of(int job) const {
-    if (windows_are_cells()) return {0, 0, 1, pad / stride, 0, -(pad % stride)};
+    if (is_dense())
+      return {stride - length(), stride, fold + (filter - 1) / stride, pad / stride + fold - 1, 1, -(pad % stride)};
     const int phase = cells() > 1 ? job : job + pad % stride;
     int first = filter;
     for (int tap = 0; tap < step; ++tap) first = tap * dilation % stride == phase ? tap : first;

@@ -111,6 +111,9 @@ struct MarchShape : MarchPanels<Spec> {
   static constexpr CellCut kCut = P::cut_for(P::kGeometry);
   static constexpr Cells kCells = {P::kGeometry, kCut};
 
+  // The columns of a band that may only serve the lags of others.
+  static constexpr int kMostHalo = 32;
+
   // Registers cannot be indexed, so with run-time geometry the rows take turns and no sums roll.
   static constexpr int kLagsDown = kCells.h.lags();
   static constexpr int kPart = Spec::kFixed ? P::part_for(kCells) : P::columns(kCells, Spec::kColumns);

@@ -1,10 +1,11 @@
 // The input's gradient as plain matrix products. It takes any problem, and suits patch embeddings.
 //
-// The rows of a product are cells, and its inner dimension is K times the taps that reach one phase. Where windows are
-// cells, all phases read the same pixel of dy, and so stand side by side in the columns, as the channels do.
+// The rows of a product are cells, its columns are their channels and phases, and its inner dimension is K times the
+// pixels of dy that reach those.
 #pragma once
 
 #include "tilegen/native/dgrad_epilogue.cuh"
+#include "tilegen/native/dgrad_nans.cuh"
 #include "tilegen/native/dgrad_phases.cuh"
 #include "tilegen/native/stream.cuh"
 
@@ -26,7 +27,7 @@ class StreamedDgrad {
     }
     return false;
   }();
-  // A column's entry in the table: its offset from a cell, its factors, and its position there.
+  // A column's entry in the table: its offset from a cell, its factors, and its position there and channel.
   static constexpr int kEntryBytes = 32;
 
  public:
@@ -49,7 +50,7 @@ class StreamedDgrad {
   }
 
   TILEGEN_DEVICE PixelSource pixel_source() const {
-    return {conv_.arguments.a, kBytes, conv_.output, {1, 1, 1}, {0, 0, 0}, !is_tiled()};
+    return {conv_.arguments.a, kBytes, conv_.output, {1, 1, w_.fold}, {0, 0, 0}, !is_tiled()};
   }
 
   TILEGEN_DEVICE bool copies_pixels() const { return kBytes == 4 || dy_width_; }
@@ -61,7 +62,7 @@ class StreamedDgrad {
         g_(conv.geometry),
         d_{conv.input.size.d, g_.filter.d, g_.stride.d, g_.dilation.d, conv.pad.d, steps.d},
         h_{conv.input.size.h, g_.filter.h, g_.stride.h, g_.dilation.h, conv.pad.h, steps.h},
-        w_{conv.input.size.w, g_.filter.w, g_.stride.w, g_.dilation.w, conv.pad.w, steps.w},
+        w_(folded({conv.input.size.w, g_.filter.w, g_.stride.w, g_.dilation.w, conv.pad.w, steps.w})),
         columns_{g_.channels, {d_.phases_in_columns(), h_.phases_in_columns(), w_.phases_in_columns()}} {
     const Volume& dy = conv.output;
     dy_width_ = copy_width(g_.planar_output ? kBytes : uintptr_t(conv.arguments.a) | (dy.h | dy.w) * kBytes);
@@ -71,9 +72,22 @@ class StreamedDgrad {
       dy_width_ = copy_width(is_one_run ? uintptr_t(conv.arguments.a) | dy.c * kBytes : kBytes);
     }
     const bool same_order = is_planar(conv.problem.filter) == g_.planar_input || g_.channels == 1;
-    const uint32_t run = !same_order ? 1 : has_patches() ? g_.taps() : columns_.filter.w * g_.pixel_elements();
+    const uint32_t phases = w_.is_dense() ? lowest_bit(w_.filter | w_.stride) : 1;
+    const uint32_t run = !same_order ? 1 : has_patches() ? g_.taps() : phases * g_.pixel_elements();
     filter_width_ = copy_width(kTransposed ? run * kBytes | uintptr_t(conv.arguments.b) : kBytes);
   }
+
+  // Under a long filter, neighbouring cells read much the same pixels. So they are folded into the spare columns, as
+  // long as that leaves each block a team's rows and the inner dimension cannot overflow.
+  TILEGEN_DEVICE CellAxis folded(CellAxis w) const {
+    if (!w.is_dense() || w.filter / w.stride < 2 || conv_.problem.k * g_.taps() >> 30) return w;
+    const int spare = Columns / (g_.channels * d_.phases_in_columns() * h_.phases_in_columns() * w.stride);
+    const float shares = float(conv_.problem.n) * d_.cells() * h_.cells() * w.cells() / (kTeamRows * block_count());
+    w.fold = greater<int>(lesser<float>(lesser(spare, w.filter / w.stride), shares), 1);
+    return w;
+  }
+
+  TILEGEN_DEVICE bool has_gaps() const { return d_.has_gaps() || h_.has_gaps() || w_.has_gaps(); }
 
   TILEGEN_DEVICE bool has_patches() const {
     return d_.windows_are_cells() && h_.windows_are_cells() && w_.windows_are_cells();
@@ -143,7 +157,7 @@ class StreamedDgrad<Spec, Columns>::Tile {
     const Shared entry = job_.column_table + i * kEntryBytes;
     store_shared<8>(entry, {uint32_t(offset), uint32_t(offset >> 32)});
     store_shared(entry + 8, factors_of(conv_, column.c));
-    store_shared<16>(entry + 16, {uint32_t(at.d), uint32_t(at.h), uint32_t(at.w), 0});
+    store_shared<16>(entry + 16, {uint32_t(at.d), uint32_t(at.h), uint32_t(at.w), uint32_t(column.c)});
   }
 
   TILEGEN_DEVICE void write(Sums& product) const {
@@ -154,9 +168,11 @@ class StreamedDgrad<Spec, Columns>::Tile {
       float values[2 * kMine];
 #pragma unroll
       for (int i = 0; i < 2 * kMine; ++i) values[i] = product(i / kMine, i % kMine);
-      const auto target_of = [&](int i) {
-        return target(cells[i / kMine], first + i % kMine / 2 * 8 + 2 * member + i % 2);
-      };
+      const auto column_of = [&](int i) { return first + i % kMine / 2 * 8 + 2 * member + i % 2; };
+      const auto target_of = [&](int i) { return target(cells[i / kMine], column_of(i)); };
+      if (work_.has_gaps() && has_nan(values)) {
+        correct_nans(values, [&](int i) { return plain_sum_at(i < kMine ? cells[0] : cells[1], column_of(i)); });
+      }
       finish_gradient(conv_, values, target_of);
       store(values, cells, first, target_of);
       product.template drop_columns<kPart>();
@@ -193,11 +209,22 @@ class StreamedDgrad<Spec, Columns>::Tile {
             w_.pixel - tap.s * w_.pixel_step};
   }
 
+  // An element's output channel, and its tap for the first phase.
+  TILEGEN_DEVICE Tap first_tap_of(int element) const {
+    const Tap tap = tap_at(element);
+    return {tap.c, d_.first + tap.t * d_.step, h_.first + tap.r * h_.step, w_.first + tap.s * w_.step};
+  }
+
+  TILEGEN_DEVICE bool has_weight(int element, int column) const {
+    const Tap tap = first_tap_of(element), phase = column_at(column);
+    const auto holds = [](const CellAxis& axis, uint32_t tap) { return !axis.has_gaps() || tap < axis.filter; };
+    return holds(work_.d_, tap.t + phase.t) && holds(work_.h_, tap.r + phase.r) && holds(work_.w_, tap.s + phase.s);
+  }
+
   // The bytes to an element's weights in the filter, and from there to a column's, which may lie in order.
   TILEGEN_DEVICE int64_t weights_of(int element) const {
-    const Tap tap = tap_at(element);
-    const Tap phase = {0, d_.first + tap.t * d_.step, h_.first + tap.r * h_.step, w_.first + tap.s * w_.step};
-    return (tap.c * g_.taps() + g_.index_of(phase, is_planar(conv_.problem.filter))) * kBytes;
+    const Tap tap = first_tap_of(element);
+    return (tap.c * g_.taps() + g_.index_of({0, tap.t, tap.r, tap.s}, is_planar(conv_.problem.filter))) * kBytes;
   }
   TILEGEN_DEVICE int64_t weight_of(int column, bool is_in_order) const {
     if (is_in_order) return int64_t(job_.first_column + column) * kBytes;
@@ -231,7 +258,10 @@ class StreamedDgrad<Spec, Columns>::Tile {
 
   TILEGEN_DEVICE auto weights_down(int column, uint32_t element, bool is_in_order) const {
     const Source start = {uintptr_t(conv_.arguments.b) + weight_of(column, is_in_order), column < columns()};
-    return down_square(start, element, [this](int i) { return weights_of(i); });
+    return [=, weights = down_square(start, element, [this](int i) { return weights_of(i); })](int step) {
+      const Source source = weights(step);
+      return Source{source.address, source.exists && has_weight(element + step, column)};
+    };
   }
 
   TILEGEN_DEVICE auto filters(uint32_t first, bool is_in_order) const {
@@ -246,6 +276,7 @@ class StreamedDgrad<Spec, Columns>::Tile {
   }
 
   struct Cell {
+    int n;
     Size at;
     char* corner;
     int columns;
@@ -254,10 +285,10 @@ class StreamedDgrad<Spec, Columns>::Tile {
   // That of this thread's row 0 or 1 of sums.
   TILEGEN_DEVICE Cell cell_in(int row) const {
     const Place place = job_.pixels[thread_index() / 32 * 16 + Sums::group() + 8 * row];
-    const Size at = {place.z * g_.stride.d, place.y * g_.stride.h, place.x * g_.stride.w};
+    const Size at = {place.z * g_.stride.d, place.y * g_.stride.h, place.x * work_.w_.length()};
     char* corner =
         static_cast<char*>(conv_.arguments.result) + conv_.input.offset(place.n, at.d, at.h, at.w) * kResultBytes;
-    return {at, corner, place.exists ? columns() : 0};
+    return {place.n, at, corner, place.exists ? columns() : 0};
   }
 
   TILEGEN_DEVICE Target target(const Cell& cell, int column) const {
@@ -269,6 +300,12 @@ class StreamedDgrad<Spec, Columns>::Tile {
       exists &= conv_.input.holds(cell.at.d + from.word[0], cell.at.h + from.word[1], cell.at.w + from.word[2]);
     }
     return {cell.corner + (uint64_t(offset.word[1]) << 32 | offset.word[0]), exists, entry + 8};
+  }
+
+  TILEGEN_DEVICE float plain_sum_at(Cell cell, int column) const {
+    const Bits<16> from = load_shared<16>(job_.column_table + column * kEntryBytes + 16);
+    const Size at = {cell.at.d + int(from.word[0]), cell.at.h + int(from.word[1]), cell.at.w + int(from.word[2])};
+    return target(cell, column).exists ? plain_sum(conv_, cell.n, at, from.word[3]) : 0;
   }
 
   // Columns lie side by side, aligned and all inside or outside, in groups of any power of two that divides this.

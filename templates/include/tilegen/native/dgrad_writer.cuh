@@ -3,6 +3,7 @@
 
 #include "tilegen/native/dgrad_epilogue.cuh"
 #include "tilegen/native/dgrad_march.cuh"
+#include "tilegen/native/dgrad_nans.cuh"
 
 namespace tilegen::native {
 
@@ -74,7 +75,7 @@ class MarchWriter {
       for (int i = 0; i < 2 * kMine; ++i) values[i] *= conv_.arguments.alpha;
     } else {
       if (y_ < 0 || y_ > dx_.size.h - cells_.h.length()) rows = within_height();
-      if (may_be_spoilt(values)) correct_nans(values, rows);
+      if (may_be_spoilt(values)) correct_nans(values, [&](int i) { return plain_sum_at(i, rows); });
       finish_gradient(conv_, values, target_of);
     }
     store_gradient<kVector, Spec::kInput>(values, vectors_, target_of);
@@ -119,49 +120,15 @@ class MarchWriter {
     return inside;
   }
 
-  // A zero weight times a NaN or infinity spoils a sum that does not depend on it. So each NaN is worked out again.
   TILEGEN_DEVICE bool may_be_spoilt(const float (&values)[2 * kMine]) const {
-    float totals[2] = {values[0], values[kMine]};
-#pragma unroll
-    for (int i = 1; i < kMine; ++i) totals[0] += values[i], totals[1] += values[kMine + i];
-    return cells_.has_gaps() && (totals[0] != totals[0]) | (totals[1] != totals[1]);
+    return cells_.has_gaps() && has_nan(values);
   }
 
-  TILEGEN_DEVICE void correct_nans(float (&values)[2 * kMine], uint32_t rows) const {
-#pragma unroll 1
-    for (int turn = 0; turn < 2 * kMine; ++turn) {
-      const Cell cell = turn < kMine ? mine_[0] : mine_[1];
-      const Value value = my_value(turn % kMine);
-      float sum = values[0];
-      if (sum != sum && (cell.inside & rows) >> turn % kMine & 1)
-        sum = plain_sum(cell.n, {cell.z + value.z, y_ + value.y, cell.x + value.x}, value.c);
-#pragma unroll
-      for (int i = 0; i < 2 * kMine; ++i) values[i] = i + 1 < 2 * kMine ? values[i + 1] : sum;
-    }
-  }
-
-  // One element of the gradient, by its definition.
-  TILEGEN_DEVICE float plain_sum(int n, Size at, int channel) const {
-    const Geometry& g = conv_.geometry;
-    const Volume& dy = conv_.output;
-    float sum = 0;
-#pragma unroll 1
-    for (int index = channel; index < g.taps() && sum == sum; index += g.channels) {
-      const Tap tap = g.tap_at(index, false);
-      uint32_t z = at.d + conv_.pad.d - tap.t * g.dilation.d, y = at.h + conv_.pad.h - tap.r * g.dilation.h,
-               x = at.w + conv_.pad.w - tap.s * g.dilation.w;
-      if (int(z | y | x) < 0 || split_off(z, g.stride.d) | split_off(y, g.stride.h) | split_off(x, g.stride.w))
-        continue;
-      if (!dy.holds(z, y, x)) continue;
-      const int64_t pixel = dy.offset(n, z, y, x);
-      const int weight = g.index_of(tap, is_planar(conv_.problem.filter));
-#pragma unroll 4
-      for (int k = 0; k < conv_.problem.k; ++k) {
-        sum = fmaf(load_element<Spec::kFilter>(conv_.arguments.a, pixel + k * dy.c),
-                   load_element<Spec::kFilter>(conv_.arguments.b, weight + k * int(g.taps())), sum);
-      }
-    }
-    return sum;
+  TILEGEN_DEVICE float plain_sum_at(int index, uint32_t rows) const {
+    const Cell cell = index < kMine ? mine_[0] : mine_[1];
+    const Value value = my_value(index % kMine);
+    const bool exists = (cell.inside & rows) >> index % kMine & 1;
+    return exists ? plain_sum(conv_, cell.n, {cell.z + value.z, y_ + value.y, cell.x + value.x}, value.c) : 0;
   }
 
   const Plan& plan_;

@@ -18,12 +18,12 @@ using Cost = std::array<double, 6>;
 inline double round_up(double size, double multiple) { return std::ceil(size / multiple) * multiple; }
 
 // What a native kernel's tiles divide: K, or in a dgrad kernel for any geometry the input values of a pixel, or of a
-// patch that is too large to be marched.
+// cell that is too large to be marched.
 inline double tiled_channels(const tilegen_problem& problem, bool fixed) {
   if (problem.conv_kind != TILEGEN_DGRAD || fixed) return problem.k;
   double values = problem.c;
   for (int axis = 0; axis < 3; ++axis)
-    values *= problem.filter_size[axis] == problem.stride[axis] ? problem.stride[axis] : 1;
+    values *= problem.filter_size[axis] >= problem.stride[axis] ? problem.stride[axis] : 1;
   return values > 128 ? values : problem.c;
 }
 
