@@ -13,7 +13,7 @@ from .torch_plans import ELEMENTS, has_kernel, plans_for
 from .torch_thresholds import NO_THRESHOLDS, LeastInputs, least_inputs
 
 _PLAIN = (Tensor, nn.Parameter)
-_is_compiling, _is_autocast = torch.compiler.is_compiling, torch.is_autocast_enabled
+_is_compiling, _is_autocast = torch.compiler.is_dynamo_compiling, torch.is_autocast_enabled
 
 
 class _Layer:

@@ -19,7 +19,7 @@ pub fn fitted(generation: Generation, layer: &Problem) -> Sizing {
         ..=32 => 32,
         65..=96 if is_roomy => 96,
         // Each tile of channels gathers the windows again, which only large ones make costly.
-        97.. if is_roomy && needed > 3 => columns_for(layer.k, generation.widest_tile),
+        97.. if is_roomy && needed >= 3 => columns_for(layer.k, generation.widest_tile),
         _ => 64,
     };
     let teams = if needed > 6 && columns <= 64 && is_roomy { generation.teams } else { generation.roomy_teams() };

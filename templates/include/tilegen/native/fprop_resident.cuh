@@ -43,11 +43,9 @@ struct ResidentPlan {
     heads = table + (tabled ? steps * kStepBytes / kBytes * 2 : 0);
     patches = round_up(heads + kStages * kStageHeadBytes, 128);
     patch_bytes = (Spec::kSharedBytes - patches) / kStages & -128;
-    window.widen_to(width);
-    do {
-      // The gathers' offsets have 16 bits.
-      rows = window.patch_bytes(1) > 0xffff ? 0 : window.rows_in(patch_bytes);
-    } while (rows < window.wanted_rows() && window.narrow());
+    // The gathers' offsets have 16 bits.
+    rows = window.fit(width, true,
+                      [&](const Window& it) { return it.patch_bytes(1) > 0xffff ? 0 : it.rows_in(patch_bytes); });
   }
 
   static TILEGEN_CONSTEXPR ResidentPlan fixed() { return {Spec::geometry(), Spec::kStripWidth}; }

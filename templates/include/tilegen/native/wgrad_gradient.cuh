@@ -79,10 +79,20 @@ class GradientTile {
     }
   }
 
+  // Small pieces keep few bytes in flight, so the tile is asked for ahead, 64 bytes a lane.
+  TILEGEN_DEVICE void prefetch_planes() const {
+    constexpr int kApart = 64 / kBytes;
+#pragma unroll 1
+    for (uint32_t pixel = mine() % 4 * kApart; pixel < pixels_ + kApart; pixel += 4 * kApart) {
+#pragma unroll 1
+      for (uint32_t channel = mine() / 4; channel < channels_; channel += kTeamThreads / 4)
+        prefetch_element(source_of(lesser<int>(pixel, pixels_ - 1), channel));
+    }
+  }
+
   template <bool Planar>
   TILEGEN_DEVICE void copy_small_pieces(Shared panels) const {
-    // Few bytes are in flight at a time, so each channel's run is asked for ahead.
-    if (Planar && gap_bytes_ == 0 && mine() < channels_) prefetch_within(source_of(0, mine()), pixels_ * kBytes);
+    if constexpr (Planar) prefetch_planes();
     if constexpr (kBytes == 2) {
       if (!copy_width_) return copy_pieces<Planar, 2>(panels);
     }

@@ -7,7 +7,7 @@
 namespace tilegen::native {
 
 // A stage holds a tile's output gradient in panels, its input, a word of ones, and tables of its pixels' places.
-// The input is a patch if it can be. Where windows do not overlap, a part of the slots needs only a band of the
+// The input is a patch if it can be. A part of the slots needs only a band of the
 // filter's rows there. Failing that, each pixel has a row, with those of its taps that the block works on.
 template <class Spec>
 struct WgradPlan {
@@ -41,7 +41,7 @@ struct WgradPlan {
     constexpr bool kHasPairs = Spec::kFixed && kBytes == 2;
     if (kHasPairs && window.allows_unit(2)) window.unit = 2;
     const bool overlap = geometry.filter.h > geometry.stride.h || geometry.filter.w > geometry.stride.w;
-    if (window.is_modest() && (overlap || window.slots() <= kPartSlots || cut_bands(width))) fit(width);
+    if (window.is_modest() && (window.slots() <= kPartSlots || cut_bands(width) || overlap)) fit(width);
     if (rows == 0) {
       has_patch = false, bands = 1, window = {geometry, kBytes, kHasPairs ? 2 : 1};
       fit(width);
@@ -50,7 +50,7 @@ struct WgradPlan {
     if (window.height() <= 3 && kStages > 2)
       rows = clamp((44 << 10) / (window.width * Spec::kColumns * kBytes), 1, rows);
     input = ceil_div(rows * window.width, kPanelPixels) * kPanelSize;
-    ones = input + input_bytes(rows);
+    ones = input + input_bytes(window, rows);
     last_table = ones + 16;
     table = last_table + 2 * kPanelPixels;
   }
@@ -101,25 +101,22 @@ struct WgradPlan {
     const int row_slots = window.planes() * window.run_slots(), band = kPartSlots / row_slots;
     if (width <= 4 || 4 * band * row_slots < 3 * kPartSlots) return false;
     bands = ceil_div(filter_rows, band);
-    window.geometry.filter.h = band;
+    window.geometry.filter.h = ceil_div(filter_rows, bands);
     return true;
   }
 
-  TILEGEN_CONSTEXPR int input_bytes(int rows) const {
-    return has_patch ? window.patch_bytes(rows) : rows * row_step(window.width);
+  TILEGEN_CONSTEXPR int input_bytes(const Window& window, int rows) const {
+    return has_patch ? window.patch_bytes(rows) : rows * window.width * kRowPitch;
   }
 
   TILEGEN_CONSTEXPR void fit(int width) {
     constexpr int kPixelBytes = Spec::kColumns * kBytes + 2;
-    window.widen_to(width);
-    do {
-      const int row_bytes = window.width * kPixelBytes, step = row_step(window.width);
+    rows = window.fit(width, has_patch, [&](const Window& it) {
+      const int row_bytes = it.width * kPixelBytes, first = input_bytes(it, 1), step = input_bytes(it, 2) - first;
       // The last panel may be all but empty, and the table's places have 16 bits.
-      const int spare =
-          kStageBytes - 16 - 2 * kPanelPixels - (kPanelPixels - 1) * kPixelBytes - row_bytes - input_bytes(1);
-      const int spare_places = 0xffff - input_bytes(1);
-      rows = spare < 0 || spare_places < 0 ? 0 : lesser(spare / (row_bytes + step), spare_places / step) + 1;
-    } while (rows < (has_patch ? window.wanted_rows() : 1) && window.narrow());
+      const int spare = kStageBytes - 16 - 2 * kPanelPixels - (kPanelPixels - 1) * kPixelBytes - row_bytes - first;
+      return spare < 0 || first > 0xffff ? 0 : lesser(spare / (row_bytes + step), (0xffff - first) / step) + 1;
+    });
   }
 };
 

@@ -67,16 +67,21 @@ struct Window {
     return 16 / lowest_bit(uint32_t(geometry.stride.w) * geometry.pixel_elements() * bytes | 16);
   }
 
-  // A strip is narrowed until a patch holds this many rows, so that most of it is not overlap with the next.
-  TILEGEN_CONSTEXPR int wanted_rows() const { return geometry.filter.h > geometry.stride.h && width > 16 ? 3 : 1; }
-
-  TILEGEN_CONSTEXPR void widen_to(int pixels) { width = round_up(pixels, granule()); }
-
-  // Halves the width, if it can be.
-  TILEGEN_CONSTEXPR bool narrow() {
-    if (width == granule()) return false;
-    width = round_up(width / 2, width > 16 ? 16 : granule());
-    return true;
+  // Chooses a width of up to about so many pixels, and returns the output rows of a patch, which are
+  // `rows_for(window)`. A patch of few rows is mostly overlap with the next, so its strip is halved as long as that
+  // makes it cheaper.
+  template <class RowsFor>
+  TILEGEN_CONSTEXPR int fit(int pixels, bool has_patch, RowsFor rows_for) {
+    width = round_up(pixels, granule());
+    int rows = rows_for(*this);
+    while (width > granule() && (rows == 0 || (has_patch && rows < 3 && width > 16))) {
+      Window half = *this;
+      half.width = round_up(width / 2, width > 16 ? 16 : granule());
+      const int more = rows_for(half);
+      if (rows > 0 && half.loading_cost(more) >= loading_cost(rows)) break;
+      width = half.width, rows = more;
+    }
+    return rows;
   }
 
   // Whether a patch of some use fits a GPU at all. If so, the sizes above cannot overflow for widths up to 2,048.
@@ -125,6 +130,11 @@ struct Window {
   }
 
  private:
+  // For each pixel of a patch. Starting a line's copy costs as much as a kilobyte of it.
+  TILEGEN_CONSTEXPR float loading_cost(int rows) const {
+    return float(input_rows(rows)) * (pitch() + 1024) / (rows * width);
+  }
+
   // In passes through shared memory: four a step for B, and those for A.
   TILEGEN_CONSTEXPR int cost() const { return steps() * (4 + greater(16 / (unit * bytes), 3)); }
 };
