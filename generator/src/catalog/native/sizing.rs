@@ -1,6 +1,6 @@
 //! How a native kernel's block is sized for a GPU and a layer.
 
-use tilegen_manifest::{Arch, DataType, Problem};
+use tilegen_manifest::{Arch, DataType, Problem, TensorLayout};
 
 /// GPUs that get the same block sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,8 +56,10 @@ impl Sizing {
 
     pub fn fitted(generation: Generation, layer: &Problem) -> Self {
         let filter_bytes = taps(layer).saturating_mul((layer.filter.element.bits() / 8).into());
-        // The columns that leave three fifths of shared memory to the patches.
-        let room = (u64::from(generation.shared_memory) * 2 / 5 / filter_bytes) as u32;
+        // The columns that leave the three patches two to three fifths of shared memory.
+        let fifth = u64::from(generation.shared_memory) / 5;
+        let patches = least_patch_bytes(layer).saturating_mul(3).clamp(2 * fifth, 3 * fifth);
+        let room = ((5 * fifth - patches) / filter_bytes) as u32;
         let is_large_product = layer.k > 128 && filter_bytes >= 512;
         // Multiply-adds need two tiles of pixels a warp to keep up, which only narrow tiles leave registers for.
         let is_exact = layer.filter.element == DataType::F32;
@@ -82,6 +84,19 @@ impl Sizing {
 /// The elements of one output channel's filter.
 pub fn taps(layer: &Problem) -> u64 {
     layer.filter_size.iter().fold(layer.c.into(), |taps, &size| taps.saturating_mul(size.into()))
+}
+
+/// The elements of one pixel that lie side by side in a row of the input.
+pub fn pixel_elements(layer: &Problem) -> u64 {
+    if layer.input.layout == TensorLayout::ChannelsFirst { 1 } else { layer.c.into() }
+}
+
+/// Roughly, for one row of 32 output pixels. Each line is padded by about 128 bytes.
+fn least_patch_bytes(layer: &Problem) -> u64 {
+    let [width, stride, dilation] = [layer.filter_size, layer.stride, layer.dilation].map(|axes| u64::from(axes[2]));
+    let pixel_bytes = pixel_elements(layer) * u64::from(layer.filter.element.bits() / 8);
+    let line = (32 * stride + width * dilation).saturating_mul(pixel_bytes).saturating_add(128);
+    (taps(layer) / width / pixel_elements(layer)).saturating_mul(line)
 }
 
 /// The tile that covers `k` channels at the least cost. Each tile gathers the input again, which costs as much as

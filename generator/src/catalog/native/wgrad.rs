@@ -1,9 +1,9 @@
 //! How the wgrad kernels are sized.
 
-use tilegen_manifest::{Problem, TensorLayout, native::Block};
+use tilegen_manifest::{Problem, native::Block};
 
 use super::{
-    sizing::{Generation, Sizing, columns_for, taps},
+    sizing::{Generation, Sizing, columns_for, pixel_elements, taps},
     table::Precision,
 };
 
@@ -30,7 +30,7 @@ pub fn fitted(generation: Generation, layer: &Problem) -> Sizing {
 
 /// The window's taps, with each run of them that lie side by side padded to whole pairs.
 fn slots(layer: &Problem) -> u64 {
-    let pixel = if layer.input.layout == TensorLayout::ChannelsFirst { 1 } else { u64::from(layer.c) };
+    let pixel = pixel_elements(layer);
     let run = pixel * u64::from(layer.filter_size[2]);
     (taps(layer) / run).saturating_mul((run + pixel * u64::from(layer.pad_begin[2]) % 2).next_multiple_of(2))
 }

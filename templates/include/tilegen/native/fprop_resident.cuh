@@ -32,8 +32,8 @@ struct ResidentPlan {
 
   TILEGEN_CONSTEXPR ResidentPlan(const Geometry& geometry, int width) : window{geometry, kBytes} {
     if (!window.is_modest()) return;
-    // Unrolling more than 32 steps, or any multiply-adds, would only lengthen the build.
-    if constexpr (Spec::kFixed && kUnit != Unit::kMultiplyAdd) unrolls = window.with_best_unit().steps() <= 32;
+    // Unrolling halves the time of a long window. More steps, or any multiply-adds, would take long to compile.
+    if constexpr (Spec::kFixed && kUnit != Unit::kMultiplyAdd) unrolls = window.with_best_unit().steps() <= 128;
     if (unrolls) window = window.with_best_unit();
     if constexpr (Spec::kFixed && kIsPlain) window.unit = window.allows_unit(4) ? 4 : window.allows_unit(2) ? 2 : 1;
     const bool tabled = !unrolls && !kIsPlain;
