@@ -100,7 +100,7 @@ impl Shape {
 
     /// The shapes of `a`, `b` and the result.
     pub fn operands(problem: &Problem) -> [Self; 3] {
-        by_role(problem.conv_kind, [Self::input(problem), Self::filter(problem), Self::output(problem)])
+        problem.conv_kind.operands([Self::input(problem), Self::filter(problem), Self::output(problem)])
     }
 
     /// The numbers from the first to the last, with the gaps between pitched rows. It saturates.
@@ -147,15 +147,6 @@ impl Shape {
             position: [index[DEPTH], index[HEIGHT], index[WIDTH]],
             part: index[PART],
         })
-    }
-}
-
-/// Reorders facts about the input, filter and output into those about `a`, `b` and the result.
-pub fn by_role<T>(conv_kind: ConvKind, [input, filter, output]: [T; 3]) -> [T; 3] {
-    match conv_kind {
-        ConvKind::Fprop => [input, filter, output],
-        ConvKind::Dgrad => [output, filter, input],
-        ConvKind::Wgrad => [output, input, filter],
     }
 }
 

@@ -82,6 +82,15 @@ impl Problem {
         }
     }
 
+    /// Another pass of the same layer. wgrad has no scale or activation, so a fused layer's are not its own.
+    pub fn pass(self, conv_kind: ConvKind) -> Self {
+        let epilogue = match conv_kind {
+            ConvKind::Wgrad => Epilogue { bias: self.epilogue.bias, ..Epilogue::LINEAR },
+            ConvKind::Fprop | ConvKind::Dgrad => self.epilogue,
+        };
+        Self { conv_kind, epilogue, ..self }
+    }
+
     /// The output's depth, height and width; 0 along an axis where the filter does not fit.
     pub fn output_size(&self) -> [u64; 3] {
         std::array::from_fn(|axis| {

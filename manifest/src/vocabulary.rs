@@ -55,6 +55,15 @@ impl ConvKind {
             Self::Wgrad => [b, c, a],
         }
     }
+
+    /// The inverse of [`Self::tensors`].
+    pub fn operands<T>(self, [input, filter, output]: [T; 3]) -> [T; 3] {
+        match self {
+            Self::Fprop => [input, filter, output],
+            Self::Dgrad => [output, filter, input],
+            Self::Wgrad => [output, input, filter],
+        }
+    }
 }
 
 words! {

@@ -8,11 +8,7 @@ use tilegen_manifest::{
 };
 
 use super::{Recipe, sum_length};
-use crate::{
-    abi::Scalars,
-    reference::element,
-    shape::{Shape, by_role},
-};
+use crate::{abi::Scalars, reference::element, shape::Shape};
 
 /// `problem` with the conv kind, types and layouts of `kernel`, as far as the kernel insists on them.
 pub fn retyped(problem: &Problem, kernel: &Kernel) -> Option<Problem> {
@@ -23,12 +19,11 @@ pub fn retyped(problem: &Problem, kernel: &Kernel) -> Option<Problem> {
         ..given
     };
     Some(Problem {
-        conv_kind: kernel.conv_kind?,
         input: tensor(takes.input, problem.input),
         filter: tensor(takes.filter, problem.filter),
         output: tensor(takes.output, problem.output),
         accumulator: kernel.accumulator,
-        ..*problem
+        ..problem.pass(kernel.conv_kind?)
     })
 }
 
@@ -42,7 +37,7 @@ pub fn recipe(kernel: &Kernel, seed: u64, products: u64) -> Option<Recipe> {
     if draw.takes.fusion == Fusion::Full && draw.random.random_bool(0.6) {
         problem.epilogue = draw.epilogue(&problem);
     }
-    let rules = by_role(problem.conv_kind, [draw.takes.input, draw.takes.filter, draw.takes.output]);
+    let rules = problem.conv_kind.operands([draw.takes.input, draw.takes.filter, draw.takes.output]);
     let misaligned = draw.random.random_bool(0.4);
     let misalignment = rules.map(|rule| {
         let step = u64::from(rule.alignment * rule.element.bits()).div_ceil(8);

@@ -58,11 +58,13 @@ fn a_closed_pipe_ends_a_listing_quietly_but_hides_no_failure() {
 #[test]
 fn a_fused_layer_is_checked_in_every_conv_kind() {
     let folder = workplace();
-    let mut command = MOCK.tilegen(folder.path(), &["verify", "--problems", "layers.csv", "--conv-kinds", "all"]);
-    let lines = json_lines(&exits(0, command.args(["--bias", "--scale", "--activation", "relu", "--json"])).0);
-    let passed =
-        lines.iter().filter(|line| line["outcome"] == "passed" && line["problem"]["epilogue"]["bias"] == "f16");
-    assert_eq!(HashSet::<_>::from_iter(passed.map(|line| &line["problem"]["conv_kind"])).len(), 3);
+    for passes in ["--conv-kinds=all", "--own-types"] {
+        let mut command = MOCK.tilegen(folder.path(), &["verify", "--problems", "layers.csv", passes]);
+        let lines = json_lines(&exits(0, command.args(["--bias", "--scale", "--activation", "relu", "--json"])).0);
+        let passed =
+            lines.iter().filter(|line| line["outcome"] == "passed" && line["problem"]["epilogue"]["bias"] == "f16");
+        assert_eq!(HashSet::<_>::from_iter(passed.map(|line| &line["problem"]["conv_kind"])).len(), 3);
+    }
 }
 
 #[test]

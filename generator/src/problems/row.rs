@@ -28,7 +28,7 @@ impl Row<'_> {
             (own, []) => vec![own.unwrap_or(ConvKind::Fprop)],
             (own, _) => wanted.iter().copied().filter(|&kind| own.is_none_or(|own| own == kind)).collect(),
         };
-        let named = |conv_kind| NamedProblem { name: name.clone(), problem: pass_of(problem, conv_kind) };
+        let named = |conv_kind| NamedProblem { name: name.clone(), problem: problem.pass(conv_kind) };
         Ok(kinds.into_iter().map(named).collect())
     }
 
@@ -129,13 +129,4 @@ impl Row<'_> {
             )),
         }
     }
-}
-
-/// One pass of the layer that a row describes. wgrad has no scale or activation, so a fused layer's are not its own.
-fn pass_of(layer: Problem, conv_kind: ConvKind) -> Problem {
-    let epilogue = match conv_kind {
-        ConvKind::Wgrad => Epilogue { bias: layer.epilogue.bias, ..Epilogue::LINEAR },
-        ConvKind::Fprop | ConvKind::Dgrad => layer.epilogue,
-    };
-    Problem { conv_kind, epilogue, ..layer }
 }

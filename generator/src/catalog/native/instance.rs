@@ -77,11 +77,7 @@ impl Instance {
         let input = operand(precision.input, |fixed| fixed.input_layout);
         let filter = operand(precision.filter, |fixed| fixed.input_layout);
         let output = operand(precision.output, |fixed| fixed.output_layout);
-        let [a, b, c] = match conv_kind {
-            ConvKind::Fprop => [input, filter, output],
-            ConvKind::Dgrad => [output, filter, input],
-            ConvKind::Wgrad => [output, input, filter],
-        };
+        let [a, b, c] = conv_kind.operands([input, filter, output]);
         let is_wgrad = conv_kind == ConvKind::Wgrad;
         // One team only loads.
         let rows = 64 * sizing.tiles * (sizing.teams - 1);
