@@ -61,6 +61,7 @@ fn fitted_forward_kernels_on_hopper() {
          bytes,   1, 1, 64, 64, 3, 32,  1, 3,  3,  2,      1,   1,        f16,   u8,         nhwc
          exact,   1, 1, 64, 64, 3, 32,  1, 5,  5,  4,      2,   1,        f32,   f32,        nhwc
          sparse,  1, 1, 64, 64, 4, 10,  1, 3,  3,  1,      1,   2,        f32,   f32,        nhwc
+         long,    1, 1, 64, 64, 13, 64, 1, 7,  7,  2,      3,   1,        f16,   f16,        nhwc
          planar,  1, 1, 64, 64, 3, 64,  1, 3,  3,  1,      1,   1,        s8,    s8,         nchw",
     );
 }
@@ -116,8 +117,8 @@ fn forward_patch_embeddings() {
         ConvKind::Fprop,
         "ragged,  3, 90, 99,  3, 160, 10, 10, 10, 10, f16,  f16,  nhwc
          bytes,   5, 60, 70,  3, 192, 10, 10, 10, 10, bf16, u8,   nchw
-         whole,   3, 80, 112, 3, 130, 12, 16, 8,  16, s8,   s8,   nhwc
-         overlap, 3, 70, 74,  3, 136, 12, 12, 8,  6,  f16,  f16,  nhwc
+         whole,   3, 80, 112, 3, 130, 12, 16, 12, 16, s8,   s8,   nhwc
+         overlap, 3, 70, 74,  6, 136, 16, 12, 8,  6,  f16,  f16,  nhwc
          gaps,    3, 90, 110, 3, 136, 10, 10, 11, 13, f16,  f16,  nchw
          rounded, 2, 98, 63,  3, 200, 7,  7,  7,  7,  tf32, tf32, nchw",
     );
@@ -154,7 +155,9 @@ fn wgrad_kernels() {
          patches, 1, 64, 64, 3, 96, 16, 16, 16, 0, f16,  f16,  nchw
          wide,    1, 64, 64, 3, 384, 14, 14, 14, 0, f16, f16,  nhwc
          uneven,  1, 64, 64, 3, 96, 4,  4,  4,  0, f16,  f16,  nhwc
-         large,   1, 64, 64, 9, 64, 7,  7,  2,  3, f16,  f16,  nhwc",
+         large,   1, 64, 64, 9, 64, 7,  7,  2,  3, f16,  f16,  nhwc
+         bands,   1, 64, 64, 13, 32, 7, 7,  2,  3, f16,  f16,  nchw
+         frames,  1, 1, 4000, 16, 16, 1, 400, 160, 9, f16, f16, nhwc",
     );
     check(
         "80",

@@ -1,5 +1,7 @@
 //! How a native kernel's block is sized for a GPU and a layer.
 
+use std::cmp::Reverse;
+
 use tilegen_manifest::{Arch, DataType, Problem, TensorLayout};
 
 /// GPUs that get the same block sizes.
@@ -60,10 +62,12 @@ impl Sizing {
         let fifth = u64::from(generation.shared_memory) / 5;
         let patches = least_patch_bytes(layer).saturating_mul(3).clamp(2 * fifth, 3 * fifth);
         let room = ((5 * fifth - patches) / filter_bytes) as u32;
-        let is_large_product = layer.k > 128 && filter_bytes >= 512;
+        // Streaming copies each window whole, which costs nothing more where they do not overlap.
+        let is_large_product = filter_bytes >= 512 && (0..3).all(|axis| layer.filter_size[axis] <= layer.stride[axis]);
         // Multiply-adds need two tiles of pixels a warp to keep up, which only narrow tiles leave registers for.
         let is_exact = layer.filter.element == DataType::F32;
-        if is_large_product || room < layer.k.clamp(WIDTHS[0], 32) {
+        let least_room = if layer.k > 128 { 64 } else { layer.k.clamp(WIDTHS[0], 32) };
+        if is_large_product || room < least_room {
             return Self::streamed(generation, layer.k, if is_exact { 64 } else { generation.widest_tile });
         }
         let columns = columns_for(layer.k, room.min(if is_exact { 32 } else { 128 }));
@@ -106,7 +110,8 @@ pub fn columns_for(k: u32, widest: u32) -> u32 {
 }
 
 fn cheapest(widths: impl Iterator<Item = u32>, columns: u32, overhead: u32) -> u32 {
-    widths.min_by_key(|&width| u64::from(columns.div_ceil(width)) * u64::from(width + overhead)).unwrap_or(WIDTHS[0])
+    let cost = |width: u32| u64::from(columns.div_ceil(width)) * u64::from(width + overhead);
+    widths.min_by_key(|&width| (cost(width), Reverse(width))).unwrap_or(WIDTHS[0])
 }
 
 /// Rows are cut into equal strips, which are very wide only if there are few rows to stack.

@@ -42,7 +42,8 @@ struct WgradPlan {
     if (kHasPairs && window.allows_unit(2)) window.unit = 2;
     const bool overlap = geometry.filter.h > geometry.stride.h || geometry.filter.w > geometry.stride.w;
     if (window.is_modest() && (window.slots() <= kPartSlots || cut_bands(width) || overlap)) fit(width);
-    if (rows == 0) {
+    // Rows are slower to copy than lines, but hold only a part's slots.
+    if (rows == 0 || window.patch_bytes(rows) > 3 * kRowPitch * rows * window.width) {
       has_patch = false, bands = 1, window = {geometry, kBytes, kHasPairs ? 2 : 1};
       fit(width);
     }
