@@ -39,6 +39,20 @@ fn a_fitted_dgrad_kernel_takes_a_k_too_large_to_march() {
     exits(0, command.args(["--kernels", kernels, "--architectures", "native"]));
 }
 
+/// Each block goes round its ring, and its lags reach above each stage's buffer.
+#[test]
+#[ignore = "needs a GPU and compute-sanitizer"]
+fn a_marching_dgrad_kernel_reads_no_buffer_that_is_being_filled() {
+    let folder = workplace();
+    let csv = "n,d,h,w,c,k,t,r,s,pad,dtype,conv_kind\n1,5,4,12,1,32,3,3,3,1,tf32,dgrad\n";
+    std::fs::write(folder.path().join("deep.csv"), csv).unwrap();
+    exits(0, &mut tilegen(folder.path(), &["build", "--problems", "deep.csv", "--architectures", "native"]));
+    let verify = tilegen(folder.path(), &["verify", "--library", "emitted", "--problems", "deep.csv"]);
+    let mut command = Command::new("compute-sanitizer");
+    command.args(["--tool=racecheck", "--target-processes=all", "--error-exitcode=9"]).current_dir(folder.path());
+    exits(0, command.arg(verify.get_program()).args(verify.get_args()));
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn tune_builds_a_library_of_its_winner() {

@@ -74,7 +74,8 @@ class ResidentDgrad {
     do {
       const Stage stage = ring.next();
       await_signal(kTrails && team > 0 ? begun(stage) : stage.settled(), stage.parity);
-      product.template start<Plan::kSliceSteps>(stage.buffer + team * 64 * kPanelBytes, filter, cells_.w.lags());
+      product.template start<Plan::kSliceSteps>(stage.buffer + team * 64 * kPanelBytes, filter, cells_.w.lags(),
+                                                team * 64);
       if (kTrails && team == 0) arrive(begun(stage));
       product.finish_earlier();
       if (filter != Plan::kPanels) last.release();

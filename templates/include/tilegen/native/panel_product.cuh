@@ -36,8 +36,9 @@ class PanelProduct : public Product<A, Columns, 1> {
 
   // Starts to add the first `Steps` steps of A, once for each lag: that is, from so many rows further up. B's steps
   // follow on from lag to lag. Both must stay as they are until `finish`. Only the first `Used` columns are wanted.
+  // A's buffer has so many `rows_above` it. The sums of a row whose lags reach past those may be anything.
   template <int Steps, int Used = Columns>
-  TILEGEN_DEVICE void start(Shared a, Shared b, int lags = 1) {
+  TILEGEN_DEVICE void start(Shared a, Shared b, int lags = 1, int rows_above = 0) {
     if constexpr (kInPlace) {
       const uint32_t a_handle = panel_handle(a), b_handle = panel_handle(b);
       this->pin_sums();
@@ -58,11 +59,12 @@ class PanelProduct : public Product<A, Columns, 1> {
       commit_team_products();
     } else {
       constexpr int kBatch = Base::kUnit == Unit::kMultiplyAdd ? 1 : Steps;
-      const Shared rows = a + thread_index() % kTeamThreads / 32 * 16 * kPanelBytes;
+      const int first = thread_index() % kTeamThreads / 32 * 16;
 #pragma unroll 1
       for (uint32_t i = 0; i < lags * Steps; i += kBatch) {
         const auto fragment = [&](int step, int member) {
-          return Base::fragment_in(rows, i % Steps / kBatch * kBatch + step, member, -int(i / Steps));
+          const auto row_of = [&](int row) { return greater(row - int(i / Steps), -first - rows_above); };
+          return fragment_in(a + first * kPanelBytes, i % Steps / kBatch * kBatch + step, member, row_of);
         };
         if (i > 0) finish();
         Base::template start<kBatch, Which == Transposed::kB>(fragment, b + i / kPanelSteps * Columns * kPanelBytes,
@@ -112,6 +114,22 @@ class PanelProduct : public Product<A, Columns, 1> {
 #pragma unroll
     for (int row = 0; row < 2; ++row)
       this->sums_[Base::index(row, to)] = from < 0 ? 0 : this->sums_[Base::index(row, from)];
+  }
+
+ private:
+  // A step of A, in which the warp's row i is row `row_of(i)` from `rows` on.
+  template <class RowOf>
+  static TILEGEN_DEVICE typename Base::Fragment fragment_in(Shared rows, int step, int member, RowOf row_of) {
+    const auto place = [&](int row, int byte) { return rows + in_panel(row_of(row), step * kStepBytes + byte); };
+    Bits<16> words;
+    if constexpr (Base::kUnit == Unit::kMultiplyAdd) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        words.word[i] = load_shared<4>(place(i % 2 * 8 + Base::group(), i / 2 * 16 + 4 * member)).word[0];
+    } else {
+      words = load_matrices<4>(place(thread_index() & 15, thread_index() & 16));
+    }
+    return {{{words.word[0], words.word[2]}, {words.word[1], words.word[3]}}};
   }
 };
 

@@ -62,30 +62,6 @@ class Product {
     return kUnit == Unit::kMultiplyAdd ? (lane >> 2 & 6) | (lane & 1) : lane >> 2;
   }
 
-  // A step of an A that lies in a panel, from the warp's first row on, or from `shift` rows after it.
-  static TILEGEN_DEVICE Fragment fragment_in(Shared rows, int step, int member, int shift = 0) {
-    Fragment fragment;
-#pragma unroll
-    for (int row = 0; row < kRows; row += 2) {
-      const Shared tile = rows + row * 8 * kPanelBytes;
-      Bits<16> words;
-      if constexpr (kUnit == Unit::kMultiplyAdd) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          words.word[i] =
-              load_shared<4>(tile + in_panel(shift + i % 2 * 8 + group(), step * kStepBytes + i / 2 * 16 + 4 * member))
-                  .word[0];
-        }
-      } else {
-        words =
-            load_matrices<4>(tile + in_panel(shift + (thread_index() & 15), step * kStepBytes + (thread_index() & 16)));
-      }
-      fragment.row[row] = {words.word[0], words.word[2]};
-      fragment.row[row + 1] = {words.word[1], words.word[3]};
-    }
-    return fragment;
-  }
-
   // A transposed panel of 16-bit elements has the inner dimension down its rows, for each 64 columns in turn. Where
   // only 32 are left, two steps lie abreast.
   static TILEGEN_CONSTEXPR int in_transposed_panel(uint32_t inner, uint32_t column) {
