@@ -71,10 +71,10 @@ class _Layer:
         return None
 
     def _traced(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
-        geometry = self._geometry()
         trains = torch.is_grad_enabled() and (weight.requires_grad or x.requires_grad)
         least = self.least_inputs.compiled_training if trains else self.least_inputs.compiled
-        if not (geometry and x.is_cuda and x.dim() == weight.dim() and x.numel() >= least):
+        # The size comes first, since whatever is read here is checked again on every compiled call.
+        if not (x.numel() >= least and x.is_cuda and x.dim() == weight.dim() and (geometry := self._geometry())):
             return None
         x, weight = _autocast(x, weight)
         # Branching makes a constant of what may be a symbol.

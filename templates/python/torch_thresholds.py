@@ -35,4 +35,4 @@ def least_inputs(layer: nn.Conv1d | nn.Conv2d | nn.Conv3d) -> LeastInputs:
     eager = compiled + (0 if layer.bias is None else 2 * outputs)
     # On an H100, cuDNN at its best takes somewhat longer over so many elements than our call does on the host: about 45,
     # 350, 135 and 1,200 microseconds in bench/pytorch_layers.py.
-    return LeastInputs(40e6 / eager, 80e6 / eager, 100e6 / compiled, 350e6 / compiled)
+    return LeastInputs(40e6 / eager, 80e6 / eager, 130e6 / compiled, 350e6 / compiled)
