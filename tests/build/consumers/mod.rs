@@ -2,6 +2,8 @@
 
 mod sccache;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use crate::*;
 
 fn example(name: &str) -> Site {
@@ -116,9 +118,21 @@ fn cargo(site: &Site, command: &str) -> Command {
     cargo
 }
 
+const CRATES: [&str; 4] = ["tilegen", "tilegen-generator", "tilegen-manifest", "tilegen-templates"];
+
+/// Gives a test the shared target folder, less our own crates: Cargo would take those of an earlier commit as fresh.
+fn take_target_folder() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let packages = CRATES.map(|name| format!("--package={name}"));
+    cargo(&Site::cold(), "clean").args(packages).current_dir(CHECKOUT).succeeds();
+    turn
+}
+
 #[test]
 #[ignore = "slow: compiles tilegen again"]
 fn a_build_script_links_two_registries_and_runs_again_only_for_a_change() {
+    let _turn = take_target_folder();
     let site = example("cargo");
     let manifest = fs::read_to_string(site.path("Cargo.toml")).unwrap().replace("../..", CHECKOUT);
     // The feature `builtin` adds a third.
@@ -144,6 +158,7 @@ fn a_build_script_links_two_registries_and_runs_again_only_for_a_change() {
 }
 
 fn install_and_build(site: &Site, source: &[&str]) {
+    let _turn = take_target_folder();
     cargo(site, "install").args(["--debug", "--locked", "--root", "root"]).args(source).succeeds();
     fs::create_dir(site.path("empty")).unwrap();
     let mut tilegen = plain(site, site.path("root/bin/tilegen"));
@@ -166,7 +181,7 @@ fn installs_from_its_packages() {
     package.arg("--manifest-path").arg(Path::new(CHECKOUT).join("Cargo.toml")).succeeds();
     // Until the crates are published, the program finds the other three through patches.
     let mut patches = "[patch.crates-io]\n".to_owned();
-    for name in ["tilegen", "tilegen-generator", "tilegen-manifest", "tilegen-templates"] {
+    for name in CRATES {
         fs::create_dir(site.path(name)).unwrap();
         let archive = format!("package/{name}-{}.crate", env!("CARGO_PKG_VERSION"));
         plain(&site, "tar").args(["-xmf", &archive, "-C", name, "--strip-components=1"]).succeeds();
