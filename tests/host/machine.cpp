@@ -40,7 +40,7 @@ struct Warp {
   void* lanes[32];
 };
 
-struct Signal {
+struct Mbarrier {
   Barrier barrier;
   int arrivals;
   std::vector<Copy> copies;
@@ -50,7 +50,7 @@ struct Block {
   std::vector<char> shared;
   std::vector<Warp> warps;
   Barrier barriers[16];
-  std::map<int, Signal> signals;
+  std::map<int, Mbarrier> mbarriers;
 };
 
 struct Fiber {
@@ -58,7 +58,7 @@ struct Fiber {
   std::unique_ptr<char[]> stack{new char[kStackBytes]};
   std::jmp_buf resume;
   bool started = false, done = false;
-  bool holds_signal = false;  // for copies that it has not seen finish
+  bool holds_mbarrier = false;  // for copies that it has not seen finish
   const Barrier* awaited = nullptr;
   unsigned round = 0;
   std::deque<std::vector<Copy>> copies{1};
@@ -122,7 +122,7 @@ void run(Fiber& fiber) {
   context.uc_stack = {fiber.stack.get(), 0, kStackBytes};
   const auto body = [] {
     launch->kernel();
-    if (launch->running->holds_signal) fail("an end before its copies");
+    if (launch->running->holds_mbarrier) fail("an end before its copies");
     launch->running->done = true;
     _longjmp(launch->scheduler, 1);
   };
@@ -170,7 +170,7 @@ char* global(const char* at, int bytes, int alignment, bool writes) {
 void barrier(int id, int count) {
   meet(own_block().barriers[id], count ? count : own_block().warps.size() * 32);
   // Whoever waited for its copies has come here too.
-  if (!count) launch->running->holds_signal = false;
+  if (!count) launch->running->holds_mbarrier = false;
 }
 
 void converge(void* mine, const std::function<void(void* const*)>& together) {
@@ -186,33 +186,35 @@ void start_copy(int to, const char* from, int bytes, bool exists) {
   launch->running->copies.back().push_back(copy);
 }
 
-void commit_copies() { launch->running->copies.emplace_back(); }
+void cp_async_commit_group() { launch->running->copies.emplace_back(); }
 
-void await_copies(size_t pending) {
+void cp_async_wait_group(size_t pending) {
   for (auto& groups = launch->running->copies; groups.size() > pending + 1; groups.pop_front()) land(groups.front());
-  if (pending == 0) launch->running->holds_signal = false;
+  if (pending == 0) launch->running->holds_mbarrier = false;
 }
 
-void create_signal(int at, int arrivals) {
+void mbarrier_init(int at, int arrivals) {
   shared(at, 8);
-  own_block().signals[at] = {{}, arrivals};
+  own_block().mbarriers[at] = {{}, arrivals};
 }
 
-void arrive(int at) {
-  Signal& signal = own_block().signals.at(at);
-  if (count_in(signal.barrier, signal.arrivals)) land(signal.copies);
+void mbarrier_arrive(int at) {
+  Mbarrier& mbarrier = own_block().mbarriers.at(at);
+  if (count_in(mbarrier.barrier, mbarrier.arrivals)) land(mbarrier.copies);
 }
 
-bool has_ended(int at, int parity) { return own_block().signals.at(at).barrier.round % 2 != unsigned(parity); }
-
-void await_signal(int at, int parity) {
-  while (!has_ended(at, parity)) await_round(own_block().signals.at(at).barrier);
+bool mbarrier_test_wait(int at, int parity) {
+  return own_block().mbarriers.at(at).barrier.round % 2 != unsigned(parity);
 }
 
-void hold_for_copies(int at) {
-  std::vector<Copy>&mine = launch->running->copies.back(), &held = own_block().signals.at(at).copies;
+void mbarrier_wait(int at, int parity) {
+  while (!mbarrier_test_wait(at, parity)) await_round(own_block().mbarriers.at(at).barrier);
+}
+
+void cp_async_mbarrier_arrive(int at) {
+  std::vector<Copy>&mine = launch->running->copies.back(), &held = own_block().mbarriers.at(at).copies;
   held.insert(held.end(), mine.begin(), mine.end());
-  launch->running->holds_signal = true;
+  launch->running->holds_mbarrier = true;
   mine.clear();
 }
 

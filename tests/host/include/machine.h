@@ -26,14 +26,14 @@ void barrier(int id, int count);
 void converge(void* mine, const std::function<void(void* const* lanes)>& together);
 
 void start_copy(int to, const char* from, int bytes, bool exists);
-void commit_copies();
-void await_copies(size_t pending);
+void cp_async_commit_group();
+void cp_async_wait_group(size_t pending);
 
-void create_signal(int at, int arrivals);
-void arrive(int signal);
-bool has_ended(int signal, int parity);
-void await_signal(int signal, int parity);
-void hold_for_copies(int signal);
+void mbarrier_init(int at, int arrivals);
+void mbarrier_arrive(int mbarrier);
+bool mbarrier_test_wait(int mbarrier, int parity);
+void mbarrier_wait(int mbarrier, int parity);
+void cp_async_mbarrier_arrive(int mbarrier);
 
 }  // namespace machine
 

@@ -7,7 +7,7 @@
 #define TILEGEN_DEVICE __device__ __forceinline__
 #define TILEGEN_CONSTEXPR __host__ __device__ __forceinline__ constexpr
 
-#include "tilegen/native/bits.cuh"
+#include "tilegen/native/ptx/bits.cuh"
 
 namespace tilegen::native {
 
@@ -26,11 +26,11 @@ TILEGEN_DEVICE int uniform(int value) {
 }
 
 template <class T>
-TILEGEN_DEVICE T from_lane(T value, int lane) {
+TILEGEN_DEVICE T shfl(T value, int lane) {
   return __shfl_sync(~0u, value, lane);
 }
 
-TILEGEN_DEVICE float from_lane_xor(float value, int bits) { return __shfl_xor_sync(~0u, value, bits); }
+TILEGEN_DEVICE float shfl_xor(float value, int bits) { return __shfl_xor_sync(~0u, value, bits); }
 
 // Calls `visit(lane)`, in the whole warp, for each lane that `wants` it.
 template <class Visit>
@@ -51,55 +51,55 @@ TILEGEN_DEVICE void sync_warps() {
   asm volatile("bar.sync 1, %0;" ::"n"(32 * Warps) : "memory");
 }
 
-// A barrier of the four warps of a team.
-TILEGEN_DEVICE void sync_team(int team) { asm volatile("bar.sync %0, 128;" ::"r"(2 + team) : "memory"); }
+// A barrier of the four warps of a warpgroup.
+TILEGEN_DEVICE void sync_warpgroup(int warpgroup) { asm volatile("bar.sync %0, 128;" ::"r"(2 + warpgroup) : "memory"); }
 
 // Orders this thread's writes to shared memory before what Hopper's tensor cores and copy engine do there after the
-// next barrier or signal.
-TILEGEN_DEVICE void publish_to_engines() {
+// next barrier or mbarrier.
+TILEGEN_DEVICE void fence_proxy_async() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
 }
 
-// A whole team gives registers up, or waits for those of another, so that each of its threads has `Count`.
+// A whole warpgroup gives registers up, or waits for those of another, so that each of its threads has `Count`.
 template <int Count>
-TILEGEN_DEVICE void shrink_registers() {
+TILEGEN_DEVICE void setmaxnreg_dec() {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
 #endif
 }
 
 template <int Count>
-TILEGEN_DEVICE void grow_registers() {
+TILEGEN_DEVICE void setmaxnreg_inc() {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
 #endif
 }
 
 // Lets the stream's next kernel start early, if it was launched to. It still waits for our results.
-TILEGEN_DEVICE void release_next_kernel() {
+TILEGEN_DEVICE void griddepcontrol_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
 // We may have started early too, so this must precede each thread's first load or store of global memory.
-TILEGEN_DEVICE void await_previous_kernel() {
+TILEGEN_DEVICE void griddepcontrol_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
 // Asks for aligned chunks of 16 bytes to be brought into L2, where the GPU can.
-TILEGEN_DEVICE void prefetch(const char* from, int bytes) {
+TILEGEN_DEVICE void cp_async_bulk_prefetch(const char* from, int bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 #endif
 }
 
 // Likewise for one element, and so its neighbours.
-TILEGEN_DEVICE void prefetch_element(const char* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+TILEGEN_DEVICE void prefetch_l2(const char* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
 namespace detail {
 
@@ -181,7 +181,7 @@ TILEGEN_DEVICE void store_for_reuse(char* to, Bits<16> bits, bool wanted) {
 // Starts to fill `Bytes` of shared memory from `from` if it `exists`, else with zeros.
 // It takes no cache hint, which ptxas 13.0 can turn into an illegal instruction for SM90.
 template <int Bytes>
-TILEGEN_DEVICE void copy_async(Shared to, const char* from, bool exists) {
+TILEGEN_DEVICE void cp_async(Shared to, const char* from, bool exists) {
 #if __CUDA_ARCH__ >= 800
 #define TILEGEN_COPY(cache)                                                     \
   asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async." cache           \
@@ -196,7 +196,7 @@ TILEGEN_DEVICE void copy_async(Shared to, const char* from, bool exists) {
 }
 
 // Closes a group of this thread's copies.
-TILEGEN_DEVICE void commit_copies() {
+TILEGEN_DEVICE void cp_async_commit_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
@@ -204,7 +204,7 @@ TILEGEN_DEVICE void commit_copies() {
 
 // Waits until only this thread's latest `Pending` groups are unfinished.
 template <int Pending>
-TILEGEN_DEVICE void await_copies() {
+TILEGEN_DEVICE void cp_async_wait_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
@@ -237,11 +237,11 @@ TILEGEN_DEVICE Bits<Bytes> load_indexed(Shared base, uint32_t halves, bool high,
 }
 
 // Byte i of the result is the byte of high:low that the i-th hex digit of `selector` counts to.
-TILEGEN_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+TILEGEN_DEVICE uint32_t prmt(uint32_t low, uint32_t high, uint32_t selector) {
   return __byte_perm(low, high, selector);
 }
 
-TILEGEN_DEVICE uint32_t high_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
+TILEGEN_DEVICE uint32_t mul_hi(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 
 TILEGEN_DEVICE uint32_t funnel_shift(uint32_t low, uint32_t high, int bits) { return __funnelshift_r(low, high, bits); }
 
@@ -273,7 +273,7 @@ TILEGEN_DEVICE uint32_t to_bf16_pair(float low, float high) {
   return pair;
 #else
   const auto round = [](float x) { return x != x ? 0x7fff0000 : as_bits(x) + 0x7fff + (as_bits(x) >> 16 & 1); };
-  return permute_bytes(round(low), round(high), 0x7632);
+  return prmt(round(low), round(high), 0x7632);
 #endif
 }
 

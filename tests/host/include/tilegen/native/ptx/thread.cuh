@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "machine.h"
-#include "tilegen/native/bits.cuh"
+#include "tilegen/native/ptx/bits.cuh"
 
 #define TILEGEN_DEVICE inline
 #define TILEGEN_CONSTEXPR constexpr
@@ -26,16 +26,16 @@ template <int Warps>
 void sync_warps() {
   machine::barrier(1, 32 * Warps);
 }
-inline void sync_team(int team) { machine::barrier(2 + team, 128); }
-inline void publish_to_engines() {}
+inline void sync_warpgroup(int warpgroup) { machine::barrier(2 + warpgroup, 128); }
+inline void fence_proxy_async() {}
 template <int>
-void shrink_registers() {}
+void setmaxnreg_dec() {}
 template <int>
-void grow_registers() {}
-inline void prefetch(const char* from, int bytes) { machine::global(from, bytes, 16, false); }
-inline void prefetch_element(const char* at) { machine::global(at, 1, 1, false); }
-inline void release_next_kernel() {}
-inline void await_previous_kernel() {}
+void setmaxnreg_inc() {}
+inline void cp_async_bulk_prefetch(const char* from, int bytes) { machine::global(from, bytes, 16, false); }
+inline void prefetch_l2(const char* at) { machine::global(at, 1, 1, false); }
+inline void griddepcontrol_launch_dependents() {}
+inline void griddepcontrol_wait() {}
 
 // Hands every lane the values of all 32.
 template <class T>
@@ -52,14 +52,14 @@ void share(T mine, T (&all)[32]) {
 
 // As on the GPU, all lanes must come here.
 template <class T>
-T from_lane(T value, int lane) {
+T shfl(T value, int lane) {
   T all[32];
   share(value, all);
   return all[lane];
 }
 
-inline float from_lane_xor(float value, int bits) { return from_lane(value, lane_index() ^ bits); }
-inline int uniform(int value) { return from_lane(value, 0); }
+inline float shfl_xor(float value, int bits) { return shfl(value, lane_index() ^ bits); }
+inline int uniform(int value) { return shfl(value, 0); }
 inline int warp_index() { return uniform(thread_index() / 32); }
 
 template <class Visit>
@@ -96,23 +96,23 @@ void store_global(char* to, Bits<Bytes> bits, bool wanted = true) {
 }
 
 template <int Bytes>
-void copy_async(Shared to, const char* from, bool exists) {
+void cp_async(Shared to, const char* from, bool exists) {
   machine::start_copy(to, from, Bytes, exists);
 }
 inline void store_for_reuse(char* to, Bits<16> bits, bool wanted) { store_global(to, bits, wanted); }
-inline void commit_copies() { machine::commit_copies(); }
+inline void cp_async_commit_group() { machine::cp_async_commit_group(); }
 template <int Pending>
-void await_copies() {
-  machine::await_copies(Pending);
+void cp_async_wait_group() {
+  machine::cp_async_wait_group(Pending);
 }
 
-inline uint32_t high_product(uint32_t a, uint32_t b) { return uint64_t(a) * b >> 32; }
+inline uint32_t mul_hi(uint32_t a, uint32_t b) { return uint64_t(a) * b >> 32; }
 
 inline uint32_t funnel_shift(uint32_t low, uint32_t high, int bits) {
   return (uint64_t(high) << 32 | low) >> (bits & 31);
 }
 
-inline uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+inline uint32_t prmt(uint32_t low, uint32_t high, uint32_t selector) {
   uint32_t word = 0;
   for (int i = 0; i < 4; ++i)
     word |= uint32_t(uint8_t((uint64_t(high) << 32 | low) >> 8 * (selector >> 4 * i & 7))) << 8 * i;

@@ -1,0 +1,219 @@
+// The forward pass for a filter that stays in shared memory.
+//
+// The block's last warpgroup loads the patches under its tiles into a pipeline. The other warps stage the filter once,
+// then take turns at the tiles' pixels: gather their windows from the patch into the MMA, and store.
+#pragma once
+
+#include "tilegen/native/epilogue/output.cuh"
+#include "tilegen/native/load/patch.cuh"
+#include "tilegen/native/load/prefetch.cuh"
+#include "tilegen/native/resident/gather.cuh"
+
+namespace tilegen::native {
+
+// How shared memory is divided: the filter's panels, the epilogue's factors, the gather's table, and the pipeline.
+template <class Spec>
+struct ResidentPlan {
+  static constexpr tilegen_type kOperand = Convolution<Spec>::kOperand;
+  static constexpr int kBytes = bytes_of(kOperand);
+  static constexpr Unit kUnit = unit_for(kOperand, Spec::kColumns);
+  static constexpr int kTabledBatch = kUnit == Unit::kFma ? 1 : 2;
+  // The rows times steps that an unrolled gather may hold in registers at a time.
+  static constexpr int kMostRowSteps = kUnit == Unit::kWgmma && Spec::kThreads <= 512 && Spec::kColumns <= 64 ? 20 : 12;
+  static constexpr bool kIsPlain = kOperand == TILEGEN_F32;
+  static constexpr int kStages = 3;
+
+  Window window;
+  bool unrolls = false;
+  int steps = 0;
+  Shared factors = 0, table = 0, heads = 0, patches = 0;
+  int patch_bytes = 0;
+  int rows = 0;  // of output that a patch serves; 0 if the filter and the patches do not fit
+
+  TILEGEN_CONSTEXPR ResidentPlan(const Geometry& geometry, int width) : window{geometry, kBytes} {
+    if (!window.is_modest()) return;
+    // Unrolling halves the time of a long window. More steps, or any multiply-adds, would take long to compile.
+    if constexpr (Spec::kFixed && kUnit != Unit::kFma) unrolls = window.with_best_unit().steps() <= 128;
+    if (unrolls) window = window.with_best_unit();
+    if constexpr (Spec::kFixed && kIsPlain) window.unit = window.allows_unit(4) ? 4 : window.allows_unit(2) ? 2 : 1;
+    const bool tabled = !unrolls && !kIsPlain;
+    steps = round_up(window.steps(), tabled ? kTabledBatch : 1);
+    factors = ceil_div(steps, kPanelSteps) * (Spec::kColumns + (kIsPlain ? 4 : 0)) * kPanelBytes;
+    table = factors + Epilogue<Spec>::kSharedBytes;
+    heads = table + (tabled ? steps * kStepBytes / kBytes * 2 : 0);
+    patches = round_up(heads + kStages * kStageHeadBytes, 128);
+    patch_bytes = (Spec::kSharedBytes - patches) / kStages & -128;
+    // The gathers' offsets have 16 bits.
+    rows = window.fit(width, true,
+                      [&](const Window& it) { return it.patch_bytes(1) > 0xffff ? 0 : it.rows_in(patch_bytes); });
+  }
+
+  static TILEGEN_CONSTEXPR ResidentPlan fixed() { return {Spec::geometry(), Spec::kStripWidth}; }
+
+  static TILEGEN_CONSTEXPR int unit() {
+    if constexpr (Spec::kFixed) return fixed().window.unit;
+    return 1;
+  }
+};
+
+template <class Spec>
+TILEGEN_DEVICE void prefetch_operands(const Convolution<Spec>& conv) {
+  prefetch_start<2048>(conv.arguments.b, conv.problem.k * conv.geometry.taps() * bytes_of(Spec::kFilter));
+  prefetch_start<20480>(conv.arguments.a, conv.input.extent(conv.problem.n) * bytes_of(Spec::kInput));
+}
+
+template <class Spec, template <class, class> class Gather>
+class ResidentFprop {
+  using Plan = ResidentPlan<Spec>;
+  static constexpr int kConsumerWarps = Spec::kThreads / 32 - 4;
+  // A warp that loads B itself takes two tiles of pixels, if their sums fit, to load it half as often.
+  static constexpr int kTiles = Plan::kUnit != Unit::kWgmma && Spec::kColumns <= 64 ? 2 : 1;
+  static constexpr int kTurnPixels = 16 * kTiles;
+  using Accumulator = Mma<Plan::kOperand, Spec::kColumns, kTiles>;
+
+ public:
+  // Each role starts from the problem alone, so that it keeps no registers for the other.
+  static TILEGEN_DEVICE void run(const tilegen_problem& problem, const tilegen_arguments& arguments, const Plan& plan) {
+    Pipeline pipeline(plan.heads, plan.patches, plan.patch_bytes, Plan::kStages, kConsumerWarps);
+    if (warp_index() >= kConsumerWarps) {
+      ResidentFprop({problem, arguments}, plan).produce_jobs(pipeline);
+    } else {
+      ResidentFprop({problem, arguments}, plan).consume_jobs(pipeline);
+    }
+  }
+
+ private:
+  TILEGEN_DEVICE ResidentFprop(const Convolution<Spec>& conv, const Plan& plan)
+      : conv_(conv),
+        plan_(plan),
+        gather_(plan),
+        loader_(conv, plan.window, conv.arguments.a),
+        jobs_(ceil_div(conv.problem.k, Spec::kColumns)) {}
+
+  TILEGEN_DEVICE Epilogue<Spec> epilogue_of(int part) const { return {conv_, plan_.factors, part * Spec::kColumns}; }
+
+  TILEGEN_DEVICE void produce_jobs(Pipeline& pipeline) const {
+    jobs_.each([&](int part, int share) { load(pipeline, epilogue_of(part), share, jobs_.shares()); });
+    cp_async_wait_all();
+  }
+
+  TILEGEN_DEVICE void consume_jobs(Pipeline& pipeline) const {
+    if (warp_index() == kConsumerWarps - 1) prefetch_operands(conv_);
+    gather_.stage(32 * kConsumerWarps);
+    jobs_.each([&](int part, int) {
+      const auto epilogue = epilogue_of(part);
+      stage_filter(part * Spec::kColumns);
+      griddepcontrol_wait();
+      epilogue.stage_factors();
+      fence_proxy_async();
+      sync_warps<kConsumerWarps>();
+      work(pipeline, epilogue);
+      sync_warps<kConsumerWarps>();
+    });
+  }
+
+  // A tile as the consumers see it.
+  struct alignas(16) Note {
+    char* corner;
+    int pixels, width;
+    Divisor by_width;
+    int turns, is_last, lines;
+  };
+
+  TILEGEN_DEVICE void load(Pipeline& pipeline, const Epilogue<Spec>& epilogue, int block, int blocks) const {
+    TileWalk tiles(conv_.problem.n, conv_.output.size, plan_.window, plan_.rows, block, blocks);
+    int turns_so_far = 0;
+    pipeline.produce(tiles, [&](const Stage& stage, const Tile& tile) {
+      fence_proxy_async();
+      if (tile.height) loader_.request(stage.buffer, tile, stage.full());
+      // A warpgroup multiplies together. So its four turns must not reach over more than two tiles, or it would wait
+      // for a buffer that it holds, and they must be whole before the end, or before the warps settle a tile together.
+      int turns = tile.height ? greater(ceil_div(tile.pixels(), kTurnPixels), 4) : 0;
+      if (tiles.done() || loader_.settles()) turns += -(turns_so_far + turns) & 3;
+      turns_so_far = (turns_so_far + turns) & 3;
+      if (thread_index() % kWarpgroupThreads == 0) {
+        stage.write(Note{epilogue.pixel_at(tile.n, tile.z, tile.y, tile.x), tile.pixels(), tile.width, tile.by_width,
+                         turns, tiles.done(), loader_.lines(tile)});
+      }
+    });
+  }
+
+  TILEGEN_DEVICE void work(Pipeline& pipeline, const Epilogue<Spec>& epilogue) const {
+    int turn = warp_index();
+    const auto settle = [&](Shared patch, const Note& note) {
+      loader_.template settle<kConsumerWarps>(patch, note.lines);
+    };
+    pipeline.consume<Note>(loader_.settles(), settle, [&](Shared patch, const Note& note) {
+      const int turns = uniform(note.turns);
+#pragma unroll 1
+      for (; turn < turns; turn += kConsumerWarps) convolve(epilogue, note, loader_.origin(patch), turn * kTurnPixels);
+      turn -= turns;
+    });
+  }
+
+  TILEGEN_DEVICE void convolve(const Epilogue<Spec>& epilogue, const Note& note, Shared origin, int first) const {
+    const uint64_t row_bytes = opaque(conv_.output.h * bytes_of(Spec::kOutput));
+    const uint32_t pixel_bytes = conv_.output.w * bytes_of(Spec::kOutput);
+    Shared pixels[Accumulator::kRows];
+    Destination destinations[Accumulator::kRows];
+#pragma unroll
+    for (int row = 0; row < Accumulator::kRows; ++row) {
+      const int wanted = first + row / 2 * 16 + epilogue.pixel_in(conv_.geometry, Accumulator::quad(), row % 2);
+      const int pixel = lesser(wanted, note.pixels - 1);
+      const uint32_t y = note.by_width.quotient(pixel), x = pixel - y * note.width;
+      pixels[row] = origin + y * plan_.window.row_step() + x * plan_.window.column_step();
+      destinations[row] = {note.corner + y * row_bytes + uint64_t(x) * pixel_bytes, wanted == pixel};
+    }
+    Accumulator accumulator;
+    gather_.multiply(accumulator, pixels, 0);
+    epilogue.write(accumulator, destinations);
+  }
+
+  // Fills the panels with the filters of `Spec::kColumns` channels, in the order of the window's slots.
+  TILEGEN_DEVICE void stage_filter(int first_channel) const {
+    constexpr int kBytes = Plan::kBytes, kPerWord = 4 / kBytes;
+    constexpr int kAtOnce = lesser(lowest_bit(Spec::kColumns), 8 * kBytes), kParts = Spec::kColumns / kAtOnce;
+    const Window& window = plan_.window;
+    const int lane = lane_index(), taps = conv_.geometry.taps();
+    // A lane takes one word of a panel's row, in many columns, so that its loads are in flight together.
+#pragma unroll 1
+    for (int job = warp_index(); job < ceil_div(plan_.steps, kPanelSteps) * kParts; job += kConsumerWarps) {
+      const int panel = job / kParts, first_column = job % kParts * kAtOnce;
+      const int channel = first_channel + Epilogue<Spec>::channel_in(first_column);
+      uint32_t words[kAtOnce] = {};
+#pragma unroll
+      for (int i = 0; i < kPerWord; ++i) {
+        const Slot slot = window.slot(
+            Plan::kIsPlain ? 32 * panel + lane
+                           : window.slot_index(panel * kPanelSteps + lane / 8, lane % 4, (lane & 4) + i * kBytes));
+        const int64_t index =
+            int64_t(channel) * taps + int(conv_.geometry.index_of(slot.tap, is_planar(conv_.problem.filter)));
+        const char* first = static_cast<const char*>(conv_.arguments.b) + index * kBytes;
+        const int channels = slot.used ? conv_.problem.k - channel : 0;
+        griddepcontrol_wait();
+#pragma unroll
+        for (int j = 0; j < kAtOnce; ++j) {
+          const int offset = Epilogue<Spec>::channel_in(j);
+          words[j] += load_global<kBytes>(first + offset * taps * kBytes, offset < channels).word[0] << 8 * kBytes * i;
+        }
+      }
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j) {
+        const uint32_t word = Spec::kFilter == TILEGEN_TF32 ? round_to_tf32(words[j]) : words[j];
+        if constexpr (Plan::kIsPlain) {
+          store_shared<4>(gather_.place_of(32 * panel + lane, first_column + j), {word});
+        } else {
+          store_shared<4>((panel * Spec::kColumns + first_column) * kPanelBytes + in_panel(j, 4 * lane), {word});
+        }
+      }
+    }
+  }
+
+  const Convolution<Spec>& conv_;
+  const Plan& plan_;
+  const Gather<Plan, Accumulator> gather_;
+  const PatchLoader<Spec> loader_;
+  const Jobs jobs_;
+};
+
+}  // namespace tilegen::native

@@ -1,0 +1,139 @@
+// A consumer warp of the filter-gradient kernel: it sums its slots of the window times the output's gradient.
+#pragma once
+
+#include "tilegen/native/split_k/producer.cuh"
+
+namespace tilegen::native {
+
+template <class Spec>
+class SplitKConsumer {
+  using Plan = SplitKPlan<Spec>;
+  using Loader = SplitKProducer<Spec>;
+  using Note = typename Loader::Note;
+  using Accumulator = typename Plan::Accumulator;
+  static constexpr int kBytes = Plan::kBytes;
+
+  // A lane has so many pixels in a step. With a unit of 2, one load serves a pixel's slots in two rows.
+  static constexpr int kPixels = Plan::kStepPixels / 4, kUnit = Plan::unit(),
+                       kLoads = Accumulator::kRows / kUnit * kPixels;
+  // As many steps at a time as leave registers for the sums.
+  static constexpr int kRoom = (Plan::kConsumerRegisters - Plan::kSums - 22) / (kLoads + 2 * Accumulator::kRows);
+  static constexpr int kBatch = Accumulator::kUnit == Unit::kFma || kRoom < 2 || Spec::kColumns > 96 ? 1 : 2;
+
+ public:
+  TILEGEN_DEVICE SplitKConsumer(const Plan& plan, const SplitKParts<Spec>& parts, const Loader& loader)
+      : plan_(plan), parts_(parts), loader_(loader) {}
+
+  TILEGEN_DEVICE Accumulator sum(Pipeline& pipeline, int part) const {
+    Row rows[Accumulator::kRows];
+#pragma unroll
+    for (int row = 0; row < Accumulator::kRows; ++row) {
+      const int slot = parts_.first_slot(part) + parts_.my_slot(row / 2) + row % 2;
+      rows[row] =
+          slot < plan_.slots() ? Row{loader_.origin() + plan_.slot(slot).offset, kAddHalves} : Row{plan_.ones, 0};
+    }
+    Accumulator accumulator;
+    const int pixel_warpgroups = parts_.pixel_warpgroups();
+    int panel = warp_index() / 4 / parts_.slot_warpgroups;
+    // Warpgroups that do not fill a set of slots only release the stages.
+    const bool is_idle = panel >= pixel_warpgroups;
+    const auto settle = [&](Shared stage, const Note& note) { loader_.settle(stage, note); };
+    pipeline.consume<Note>(loader_.settles(), settle, [&](Shared stage, const Note& note) {
+      fence_proxy_async();
+      const int steps = is_idle ? 0 : uniform(note.steps), panels = ceil_div(steps, kPanelSteps);
+#pragma unroll 1
+      for (; panel < panels; panel += pixel_warpgroups) {
+        const Shared table =
+            panel + 1 < panels ? note.table + panel * 2 * Plan::kPanelPixels : stage + plan_.last_table;
+        const Panel mine = {stage, stage + panel * Plan::kPanelSize, table, steps - panel * kPanelSteps};
+        if (plan_.is_transposed()) {
+          multiply<Plan::kCanTranspose>(accumulator, rows, mine);
+        } else {
+          multiply<false>(accumulator, rows, mine);
+        }
+      }
+      accumulator.finish();
+      panel -= panels;
+    });
+    return accumulator;
+  }
+
+ private:
+  // Where a row of A is read: at an offset from each pixel's place, or with a mask of 0, at the offset alone.
+  struct Row {
+    Shared offset;
+    uint32_t mask;
+  };
+
+  struct Gathered {
+    uint32_t word[kLoads];
+  };
+
+  struct Panel {
+    Shared stage, gradient, table;
+    int steps;  // from its first to the tile's last
+  };
+
+  template <bool Transposed>
+  TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows],
+                               const Panel& panel) const {
+    const auto start = [&](int first, auto fragment) {
+      accumulator.template start<kBatch, Transposed>(fragment, panel.gradient, first);
+    };
+    if constexpr (Accumulator::kUnit == Unit::kFma) {
+#pragma unroll 1
+      for (int step = 0; step < lesser(panel.steps, kPanelSteps); ++step) {
+        start(step, [&](int, int quad_lane) { return arrange(gather(rows, panel, step, quad_lane)); });
+      }
+    } else {
+#pragma unroll
+      for (int first = 0; first < kPanelSteps; first += kBatch) {
+        if (first > 0 && first >= panel.steps) break;
+        // The loads overlap the previous MMA, which reads its A until it finishes.
+        Gathered gathered[kBatch];
+#pragma unroll
+        for (int step = 0; step < kBatch; ++step)
+          gathered[step] = gather(rows, panel, first + step, Accumulator::quad_lane());
+        if constexpr (kBytes == 2) accumulator.finish();
+        start(first, [&](int step, int) { return arrange(gathered[step]); });
+        // Tf32 is rounded in the registers that it was loaded into.
+        if constexpr (kBytes == 4) accumulator.finish();
+      }
+    }
+  }
+
+  TILEGEN_DEVICE Gathered gather(const Row (&rows)[Accumulator::kRows], const Panel& panel, int step,
+                                 int quad_lane) const {
+    const auto pixels = load_shared<2 * kPixels>(panel.table + (step * 4 + quad_lane) * 2 * kPixels);
+    Gathered gathered;
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      const Row& row = rows[i / kPixels * kUnit];
+      gathered.word[i] =
+          load_indexed<kUnit * kBytes>(panel.stage + row.offset, pixels.word[i % kPixels / 2], i % 2, row.mask).word[0];
+    }
+    return gathered;
+  }
+
+  static TILEGEN_DEVICE typename Accumulator::Fragment arrange(Gathered gathered) {
+    if constexpr (Accumulator::kUnit == Unit::kWgmma) {
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) pin(gathered.word[i]);
+    }
+    typename Accumulator::Fragment fragment;
+#pragma unroll
+    for (int i = 0; i < 2 * Accumulator::kRows; ++i) {
+      const int row = i / 2;
+      const uint32_t* words = gathered.word + row / kUnit * kPixels + i % 2 * kPixels / 2;
+      fragment.row[row].word[i % 2] =
+          kBytes == 4 ? words[0] : prmt(words[0], words[kBytes == 2], row % kUnit ? 0x7632 : 0x5410);
+    }
+    return fragment;
+  }
+
+  const Plan& plan_;
+  const SplitKParts<Spec>& parts_;
+  const Loader& loader_;
+};
+
+}  // namespace tilegen::native

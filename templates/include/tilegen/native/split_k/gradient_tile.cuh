@@ -1,0 +1,155 @@
+// Copies a tile of the output's gradient into panels, and fills up the last with zeros. One warpgroup does this.
+#pragma once
+
+#include "tilegen/native/load/copies.cuh"
+#include "tilegen/native/load/prefetch.cuh"
+#include "tilegen/native/split_k/plan.cuh"
+
+namespace tilegen::native {
+
+template <class Spec>
+class GradientTile {
+  using Plan = SplitKPlan<Spec>;
+  static constexpr int kBytes = Plan::kBytes, kColumns = Spec::kColumns;
+
+ public:
+  TILEGEN_DEVICE GradientTile(const Plan& plan, const Volume& dy, const char* corner, const Tile& tile, int channels)
+      : plan_(plan),
+        corner_(corner),
+        pixels_(tile.pixels()),
+        channels_(channels),
+        by_width_(tile.by_width),
+        channel_bytes_(dy.c * kBytes),
+        pixel_bytes_(uint32_t(dy.w) * kBytes),
+        gap_bytes_(tile.height == 1 ? 0 : dy.h * kBytes - tile.width * pixel_bytes_) {
+    const uint32_t run = is_planar() ? (gap_bytes_ ? tile.width : pixels_) : channels;
+    const uint32_t bits = uintptr_t(corner) | (is_planar() ? channel_bytes_ : pixel_bytes_) | gap_bytes_ | run * kBytes;
+    // Chunks have offsets of 32 bits.
+    const bool is_near = is_planar() || (pixel_bytes_ * pixels_ + gap_bytes_ * tile.height) >> 31 == 0;
+    copy_width_ = is_planar() || plan.is_transposed() ? copy_width(bits | 4 * !is_near) : 0;
+  }
+
+  TILEGEN_DEVICE void request(Shared panels) const {
+    if (is_planar()) {
+      copy_width_ == 16 ? copy_pieces<true, 16>(panels) : copy_small_pieces<true>(panels);
+    } else if (copy_width_ == 16) {
+      gap_bytes_ ? copy_pixels<true>(panels) : copy_pixels<false>(panels);
+    } else {
+      copy_small_pieces<false>(panels);
+    }
+  }
+
+ private:
+  static TILEGEN_DEVICE uint32_t mine() { return uint32_t(anew(thread_index())) % kWarpgroupThreads; }
+
+  TILEGEN_DEVICE bool is_planar() const { return plan_.window.geometry.planar_output; }
+
+  TILEGEN_DEVICE const char* source_of(uint32_t pixel, uint32_t channel) const {
+    return corner_ + channel * channel_bytes_ + pixel * pixel_bytes_ + uint32_t(by_width_.quotient(pixel)) * gap_bytes_;
+  }
+
+  TILEGEN_DEVICE int place_of(uint32_t pixel, uint32_t channel) const {
+    const int panel = pixel / Plan::kPanelPixels * Plan::kPanelSize, inner = plan_.shuffled(pixel % Plan::kPanelPixels);
+    return panel + (plan_.is_transposed() ? Plan::Accumulator::in_transposed_panel(inner, channel)
+                                          : in_panel(channel, inner * kBytes));
+  }
+
+  // The usual case. Each instruction delays the consumers, so a thread keeps to the same chunks of every panel.
+  template <bool HasGaps>
+  TILEGEN_DEVICE void copy_pixels(Shared panels) const {
+    if constexpr (Plan::kCanTranspose) {
+      constexpr int kAbreast = kColumns % 64 == 0 ? 8 : 4, kStep = kWarpgroupThreads / kAbreast;
+      const uint32_t my_pixel = mine() / kAbreast, my_channel = mine() % kAbreast * 8;
+      const Shared place = place_of(my_pixel, my_channel);
+      const char* corner = opaque(corner_ + my_channel * kBytes);
+      const uint32_t pixel_bytes = pixel_bytes_, gap_bytes = HasGaps ? gap_bytes_ : 0;
+#pragma unroll 1
+      for (int first = 0; first < pixels_; first += Plan::kPanelPixels, panels += Plan::kPanelSize) {
+#pragma unroll
+        for (int i = 0; i < kColumns / 16; ++i) {
+          const uint32_t later = i * kStep % 64, channels = i * kStep / 64 * kAbreast * 8;
+          const uint32_t pixel = first + my_pixel + later;
+          const uint32_t offset = pixel * pixel_bytes + by_width_.quotient(pixel) * gap_bytes;
+          const bool is_linear = kAbreast == 8 || kColumns == 32;
+          cp_async<16>(panels + (is_linear ? place + place_of(later, channels)
+                                           : place_of(my_pixel + later, my_channel + channels)),
+                       corner + offset + channels * kBytes, pixel < pixels_ && my_channel + channels < channels_);
+        }
+      }
+    }
+  }
+
+  // Small pieces keep few bytes in flight, so the tile is asked for ahead, 64 bytes a lane.
+  TILEGEN_DEVICE void prefetch_planes() const {
+    constexpr int kApart = 64 / kBytes;
+#pragma unroll 1
+    for (uint32_t pixel = mine() % 4 * kApart; pixel < pixels_ + kApart; pixel += 4 * kApart) {
+#pragma unroll 1
+      for (uint32_t channel = mine() / 4; channel < channels_; channel += kWarpgroupThreads / 4)
+        prefetch_l2(source_of(lesser<int>(pixel, pixels_ - 1), channel));
+    }
+  }
+
+  template <bool Planar>
+  TILEGEN_DEVICE void copy_small_pieces(Shared panels) const {
+    if constexpr (Planar) prefetch_planes();
+    if constexpr (kBytes == 2) {
+      if (!copy_width_) return copy_pieces<Planar, 2>(panels);
+    }
+    copy_pieces<Planar, 4>(panels);
+  }
+
+  // A run is what lies side by side: a channel's pixels, or a pixel's channels. A thread takes the same piece of many.
+  template <bool Planar, int Bytes>
+  TILEGEN_DEVICE void copy_pieces(Shared panels) const {
+    constexpr int kElements = Bytes / kBytes, kAbreast = Planar ? kPanelBytes / Bytes : 8,
+                  kStep = kWarpgroupThreads / kAbreast;
+    // The places repeat after so many steps, so many bytes further on.
+    constexpr int kPeriod = Planar ? ceil_div(8, kStep) : Plan::kPanelPixels / kStep;
+    constexpr int kPeriodBytes = Planar ? kPeriod * kStep * kPanelBytes : Plan::kPanelSize;
+    // Loads of less than a word go in large batches, since nothing else hides their latency.
+    constexpr int kBatch = Bytes < 4 ? 16 : 4;
+    const uint32_t padded = round_up(pixels_, Plan::kPanelPixels), my_run = mine() / kAbreast;
+    const uint32_t runs = Planar ? channels_ : padded, length = Planar ? padded : channels_;
+#pragma unroll 1
+    for (uint32_t element = mine() % kAbreast * kElements; element < length; element += kAbreast * kElements) {
+      Shared places[kPeriod];
+#pragma unroll
+      for (int i = 0; i < kPeriod; ++i) {
+        const uint32_t run = my_run + i * kStep;
+        places[i] = panels + (Planar ? place_of(element, run) : place_of(run, element));
+      }
+      const char* start = Planar ? source_of(element, my_run) : nullptr;
+#pragma unroll 1
+      for (uint32_t first = my_run, offset = 0; first < runs; first += kBatch * kStep) {
+        const auto place = [&](int i) { return places[i % kPeriod] + offset + i / kPeriod * kPeriodBytes; };
+        Bits<Bytes> loaded[kBatch];
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i, start += kStep * channel_bytes_) {
+          const uint32_t run = first + i * kStep;
+          const char* from = Planar ? start : source_of(run, element);
+          const bool exists = run < runs && (Planar ? element : run) < pixels_;
+          if constexpr (Bytes < 4) {
+            loaded[i] = load_global<Bytes>(from, exists);
+          } else if (run < runs) {
+            cp_async<Bytes>(place(i), from, exists);
+          }
+        }
+#pragma unroll
+        for (int i = 0; i < kBatch && Bytes < 4; ++i) {
+          if (first + i * kStep < runs) store_shared(place(i), loaded[i]);
+        }
+        offset += kBatch / kPeriod * kPeriodBytes;
+      }
+    }
+  }
+
+  const Plan& plan_;
+  const char* corner_;
+  int pixels_, channels_;
+  Divisor by_width_;
+  int64_t channel_bytes_, pixel_bytes_, gap_bytes_;  // the gap is from the end of a row to the start of the next
+  int copy_width_;
+};
+
+}  // namespace tilegen::native

@@ -1,0 +1,160 @@
+// The sizes and the shared memory of the filter-gradient kernel.
+#pragma once
+
+#include "tilegen/native/pipeline/pipeline.cuh"
+#include "tilegen/native/pipeline/tiles.cuh"
+
+namespace tilegen::native {
+
+// A stage holds a tile's output gradient in panels, its input, a word of ones, and tables of its pixels' places.
+// The input is a patch if it can be. A part of the slots needs only a band of the
+// filter's rows there. Failing that, each pixel has a row, with those of its taps that the block works on.
+template <class Spec>
+struct SplitKPlan {
+  static constexpr int kBytes = bytes_of(Spec::kInput);
+  static constexpr int kConsumers = Spec::kThreads / kWarpgroupThreads - 1;
+  static constexpr int kPartSlots = Spec::kRows, kWarpgroupSlots = kPartSlots / kConsumers,
+                       kTiles = kWarpgroupSlots / 64;
+  using Accumulator = Mma<Spec::kInput, Spec::kColumns, kTiles>;
+  // Workers with few sums leave registers for the second launch. Those with many the producer's, if the GPU can.
+  static constexpr int kSums = kTiles * Spec::kColumns / 2, kRegisters = kSums > 32 ? 65536 / Spec::kThreads & -8 : 96;
+  static constexpr bool kTradesRegisters = Accumulator::kUnit == Unit::kWgmma && kRegisters - kSums < 48;
+  static constexpr int kProducerRegisters = kConsumers == 4 ? 64 : 80;
+  static constexpr int kConsumerRegisters =
+      kTradesRegisters ? lesser(kRegisters + (kRegisters - kProducerRegisters) / kConsumers & -8, 232) : kRegisters;
+  // Wide panels would leave a third of shared memory room for only one.
+  static constexpr int kStages = Spec::kColumns > 96 ? 2 : 3;
+  static constexpr Shared kHeads = Spec::kSharedBytes - kStages * kStageHeadBytes;
+  static constexpr int kStageBytes = kHeads / kStages & -1024;
+  static constexpr int kPanelPixels = kPanelBytes / kBytes, kStepPixels = kStepBytes / kBytes;
+  static constexpr int kPanelSize = Spec::kColumns * kPanelBytes;
+  // The extra chunk spreads a fragment's pixels over the banks.
+  static constexpr int kRowPitch = kPartSlots * kBytes + 16;
+
+  Window window;  // of one band
+  bool has_patch = true;
+  int filter_rows, bands = 1;
+  int rows = 0;  // of a tile
+  Shared input = 0, ones = 0, last_table = 0, table = 0;
+
+  TILEGEN_CONSTEXPR SplitKPlan(const Geometry& geometry, int width)
+      : window{geometry, kBytes}, filter_rows(geometry.filter.h) {
+    constexpr bool kHasPairs = Spec::kFixed && kBytes == 2;
+    if (kHasPairs && window.allows_unit(2)) window.unit = 2;
+    const bool overlap = geometry.filter.h > geometry.stride.h || geometry.filter.w > geometry.stride.w;
+    if (window.is_modest() && (window.slots() <= kPartSlots || cut_bands(width) || overlap)) fit(width);
+    // Rows are slower to copy than lines, but hold only a part's slots.
+    if (rows == 0 || window.patch_bytes(rows) > 3 * kRowPitch * rows * window.width) {
+      has_patch = false, bands = 1, window = {geometry, kBytes, kHasPairs ? 2 : 1};
+      fit(width);
+    }
+    // Memory serves smaller tiles a little better, and they cost nothing where they share few rows of input.
+    if (window.height() <= 3 && kStages > 2)
+      rows = clamp((44 << 10) / (window.width * Spec::kColumns * kBytes), 1, rows);
+    input = ceil_div(rows * window.width, kPanelPixels) * kPanelSize;
+    ones = input + input_bytes(window, rows);
+    last_table = ones + 16;
+    table = last_table + 2 * kPanelPixels;
+  }
+
+  static TILEGEN_CONSTEXPR int unit() {
+    if constexpr (Spec::kFixed) return SplitKPlan(Spec::geometry(), Spec::kStripWidth).window.unit;
+    return 1;
+  }
+
+  // From one pixel's place in the input to the next one's, across and down in a tile of this width.
+  TILEGEN_CONSTEXPR int column_step() const { return has_patch ? window.column_step() : kRowPitch; }
+  TILEGEN_CONSTEXPR int row_step(int width) const { return has_patch ? window.row_step() : width * kRowPitch; }
+
+  // A whole number of units, so that the ones start a new one.
+  TILEGEN_CONSTEXPR int slots() const {
+    if (!has_patch) return round_up(window.geometry.taps(), 2);
+    const int last_rows = filter_rows - (bands - 1) * window.geometry.filter.h;
+    return (bands - 1) * kPartSlots + last_rows * window.planes() * window.run_slots();
+  }
+
+  // The filter's first row in the patch that a slot is in. The ones may follow the last band.
+  TILEGEN_CONSTEXPR int first_row(int slot) const {
+    return lesser(slot / kPartSlots, bands - 1) * window.geometry.filter.h;
+  }
+
+  TILEGEN_CONSTEXPR Slot slot(int index) const {
+    const Geometry& g = window.geometry;
+    if (!has_patch) return {index < g.taps(), g.tap_at(index, g.planar_input), index % kPartSlots * kBytes};
+    Slot slot = window.slot(bands > 1 ? index % kPartSlots : index);
+    slot.tap.r += first_row(index);
+    slot.used &= index < slots();
+    return slot;
+  }
+
+  // Tensor cores can transpose 16-bit elements, so those may lie in the panels as they do in the tensor.
+  static constexpr bool kCanTranspose = kBytes == 2 && Accumulator::kUnit != Unit::kFma;
+  TILEGEN_CONSTEXPR bool is_transposed() const { return kCanTranspose && !window.geometry.planar_output; }
+
+  // The pixel at a place in the inner dimension, and the other way round. A quad's lanes then gather from four
+  // neighbours at once, which share few banks.
+  TILEGEN_CONSTEXPR uint32_t shuffled(uint32_t index) const {
+    return is_transposed() ? (index & ~5u) | (index & 1) << 2 | (index >> 2 & 1) : index;
+  }
+
+ private:
+  // Bands must nearly fill their parts, and have lines of several windows.
+  TILEGEN_CONSTEXPR bool cut_bands(int width) {
+    const int row_slots = window.planes() * window.run_slots(), band = kPartSlots / row_slots;
+    if (width <= 4 || 4 * band * row_slots < 3 * kPartSlots) return false;
+    bands = ceil_div(filter_rows, band);
+    window.geometry.filter.h = ceil_div(filter_rows, bands);
+    return true;
+  }
+
+  TILEGEN_CONSTEXPR int input_bytes(const Window& window, int rows) const {
+    return has_patch ? window.patch_bytes(rows) : rows * window.width * kRowPitch;
+  }
+
+  TILEGEN_CONSTEXPR void fit(int width) {
+    constexpr int kPixelBytes = Spec::kColumns * kBytes + 2;
+    rows = window.fit(width, has_patch, [&](const Window& it) {
+      const int row_bytes = it.width * kPixelBytes, first = input_bytes(it, 1), step = input_bytes(it, 2) - first;
+      // The last panel may be all but empty, and the table's places have 16 bits.
+      const int spare = kStageBytes - 16 - 2 * kPanelPixels - (kPanelPixels - 1) * kPixelBytes - row_bytes - first;
+      return spare < 0 || first > 0xffff ? 0 : lesser(spare / (row_bytes + step), (0xffff - first) / step) + 1;
+    });
+  }
+};
+
+// The gradient is cut into parts of some slots by `kColumns` channels, each a job for some of the blocks.
+template <class Spec>
+struct SplitKParts {
+  using Plan = SplitKPlan<Spec>;
+
+  int slots;            // the row of ones included, if there is a bias
+  int slot_warpgroups;  // the warpgroups that a part's slots take. If there are more, they share out the pixels.
+  int slot_parts;
+  Jobs jobs;
+
+  TILEGEN_DEVICE SplitKParts(const Convolution<Spec>& conv, const Plan& plan)
+      : slots(plan.slots() + (conv.problem.bias != TILEGEN_NO_TYPE)),
+        slot_warpgroups(plan.has_patch && plan.bands == 1 && is_small(conv)
+                            ? 1
+                            : lesser(ceil_div(slots, Plan::kWarpgroupSlots), Plan::kConsumers)),
+        slot_parts(ceil_div(slots, part_slots())),
+        jobs(slot_parts * ceil_div(conv.problem.k, Spec::kColumns)) {}
+
+  // Whether the blocks' sums would cost more to add up than the pixels do to load once for each warpgroup.
+  static TILEGEN_DEVICE bool is_small(const Convolution<Spec>& conv) {
+    const Size size = conv.output.size;
+    return float(conv.problem.n) * size.d * size.h * size.w < block_count() * 4 * Plan::kWarpgroupSlots;
+  }
+
+  TILEGEN_DEVICE int part_slots() const { return slot_warpgroups * Plan::kWarpgroupSlots; }
+  TILEGEN_DEVICE int pixel_warpgroups() const { return Plan::kConsumers / slot_warpgroups; }
+  TILEGEN_DEVICE int first_slot(int part) const { return part % slot_parts * part_slots(); }
+  TILEGEN_DEVICE int first_channel(int part) const { return part / slot_parts * Spec::kColumns; }
+
+  // The first of a thread's two slots in one of its tiles, from the part's first.
+  TILEGEN_DEVICE int my_slot(int tile) const {
+    return (warp_index() % (4 * slot_warpgroups) * Plan::kTiles + tile) * 16 + 2 * Plan::Accumulator::quad();
+  }
+};
+
+}  // namespace tilegen::native
