@@ -32,6 +32,7 @@ pub fn pattern(recipe: &Recipe, slot: Slot, shape: &Shape) -> Vec<u8> {
         Slot::InputScale => f64::from(random.random_range(2..=5)) / 512.0,
         Slot::InputOffset => f64::from(random.random_range(-8..=-1)) / 8.0,
         Slot::Scale => random.random_range(0.5..2.0) * if random.random() { 1.0 } else { -1.0 },
+        Slot::Bias if shape.element == DataType::S32 => random.random_range(-40_000..=40_000).into(),
         _ if shape.element.is_integer() => {
             random.random_range(least.max(-128.0) as i32..=greatest.min(255.0) as i32).into()
         }

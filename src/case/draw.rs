@@ -150,7 +150,8 @@ impl Draw<'_> {
     fn epilogue(&mut self, problem: &Problem) -> Epilogue {
         let result = Shape::operands(problem)[2].element;
         let own = if matches!(result, DataType::F16 | DataType::Bf16) { result } else { DataType::F32 };
-        let bias = self.pick(&[None, Some(DataType::F32), Some(own)]);
+        let is_quantised = problem.accumulator == DataType::S32 && problem.conv_kind != ConvKind::Wgrad;
+        let bias = self.pick(&[None, Some(DataType::F32), Some(if is_quantised { DataType::S32 } else { own })]);
         if problem.conv_kind == ConvKind::Wgrad {
             return Epilogue { bias, ..Epilogue::LINEAR };
         }

@@ -144,6 +144,8 @@ impl Reference {
         let in_f32 = self.result.element.is_integer() && self.result.element != DataType::S32;
         let step = |value: f64| if in_f32 { f64::from(value as f32) } else { value };
         let factor = step(f64::from(self.scalars.alpha) * scale);
+        // An s32 bias is in the units of the sum.
+        let bias = if self.problem.epilogue.bias == Some(DataType::S32) { step(factor * step(bias)) } else { bias };
         let (scaled, kept) = (step(factor * step(sum.value)), step(f64::from(self.scalars.beta) * old));
         let linear = step(step(scaled + bias) + kept);
         Exact {

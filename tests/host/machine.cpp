@@ -51,6 +51,8 @@ struct Block {
   std::vector<Warp> warps;
   Barrier barriers[16];
   std::map<int, Mbarrier> mbarriers;
+  unsigned fences = 1;
+  std::vector<unsigned> fences_at_write = std::vector<unsigned>(shared.size() / 16);  // of each chunk
 };
 
 struct Fiber {
@@ -106,7 +108,10 @@ bool meet(Barrier& barrier, int count) {
 }
 
 void land(std::vector<Copy>& copies) {
-  for (const Copy& copy : copies) copy.bytes.copy(copy.to, copy.bytes.size());
+  for (const Copy& copy : copies) {
+    copy.bytes.copy(copy.to, copy.bytes.size());
+    note_write(copy.to - own_block().shared.data());
+  }
   copies.clear();
 }
 
@@ -165,6 +170,14 @@ char* global(const char* at, int bytes, int alignment, bool writes) {
     fail(std::string("a bad ") + (writes ? "write" : "read") + " of " + std::to_string(bytes) + " global bytes");
   }
   return const_cast<char*>(at);
+}
+
+void note_write(int at) { own_block().fences_at_write[at / 16] = own_block().fences; }
+
+void fence_proxy() { ++own_block().fences; }
+
+void require_fenced(int at) {
+  if (own_block().fences_at_write.at(at / 16) == own_block().fences) fail("a wgmma with no proxy fence before it");
 }
 
 void barrier(int id, int count) {

@@ -145,6 +145,18 @@ fn few_channels_forward_kernels() {
 }
 
 #[test]
+fn an_s32_bias_is_added_to_the_sum() {
+    let bytes = Tensor::packed(DataType::S8, TensorLayout::ChannelsLast);
+    let mut layer =
+        Problem { input: bytes, filter: bytes, output: bytes, ..Problem::new(1, [1, 9, 9], 3, 16, [1, 3, 3]) };
+    layer.accumulator = DataType::S32;
+    layer.epilogue.bias = Some(DataType::S32);
+    let mut recipe = Recipe::new(layer, 1);
+    recipe.scalars.alpha = draw::fitting_alpha(&layer);
+    check_case(recipe);
+}
+
+#[test]
 fn wgrad_kernels() {
     let header = "name, n, h, w, c, k, r, s, stride, pad, dtype, filter_type, layout";
     let check = |architecture, rows| check_fitted(architecture, ConvKind::Wgrad, &format!("{header}\n{rows}"));

@@ -19,6 +19,11 @@ int blocks();
 char* shared(int at, int bytes);
 char* global(const char* at, int bytes, int alignment, bool writes);
 
+// wgmma may read what threads or their copies wrote only once some thread of the block has fenced it.
+void note_write(int at);
+void fence_proxy();
+void require_fenced(int at);
+
 // Returns once `count` threads have called it with this id.
 void barrier(int id, int count);
 

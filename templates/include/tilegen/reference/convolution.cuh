@@ -68,7 +68,10 @@ class Convolution {
     const bool in_f32 = type == TILEGEN_S8 || type == TILEGEN_U8 || type == TILEGEN_S4 || type == TILEGEN_U4;
     const auto step = [=](double value) { return in_f32 ? static_cast<float>(value) : value; };
     const double kept = arguments_.beta == 0 ? 0 : step(arguments_.beta * load(type, data, offset));
-    store(type, data, offset, activate(step(step(step(step(arguments_.alpha * scale) * step(sum)) + bias) + kept)));
+    const double factor = step(arguments_.alpha * scale);
+    // An s32 bias is in the units of the sum.
+    const double shift = problem_.bias == TILEGEN_S32 ? step(factor * step(bias)) : bias;
+    store(type, data, offset, activate(step(step(step(factor * step(sum)) + shift) + kept)));
   }
 
   __device__ double activate(double x) const {

@@ -62,13 +62,16 @@ inline bool takes_groups(Verdict& verdict, const Entry& entry, const tilegen_pro
 inline bool takes_epilogue(Verdict& verdict, const Takes& takes, const tilegen_problem& problem) {
   const auto per_channel = [&](const char* name, int32_t type) {
     return verdict.require(type <= TILEGEN_BF16 || type == TILEGEN_F32, TILEGEN_REFUSED,
-                           "the %s is %s, and must be f16, bf16 or f32", name, kTypes[type].name);
+                           "the %s is %s, and must be f16, bf16 or f32; only the bias of s32 sums may be s32", name,
+                           kTypes[type].name);
   };
+  const bool is_quantised =
+      problem.bias == TILEGEN_S32 && problem.accumulator == TILEGEN_S32 && problem.conv_kind != TILEGEN_WGRAD;
   const bool linear =
       problem.bias == TILEGEN_NO_TYPE && problem.scale == TILEGEN_NO_TYPE && problem.activation == TILEGEN_NONE;
   return verdict.require(linear || takes.full_epilogue, TILEGEN_REFUSED,
                          "the kernel has alpha and beta, but no bias, scale or activation") &&
-         per_channel("bias", problem.bias) && per_channel("scale", problem.scale);
+         (is_quantised || per_channel("bias", problem.bias)) && per_channel("scale", problem.scale);
 }
 
 // `pointer` may be null, if it is not known yet.

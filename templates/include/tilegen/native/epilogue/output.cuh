@@ -12,11 +12,15 @@ struct Destination {
   bool exists;
 };
 
-// A channel's scale, with alpha in it, and its bias.
+// A channel's scale, with alpha in it, and its bias. An s32 bias is in the units of the sum, and so is scaled too.
 template <class Spec>
 TILEGEN_DEVICE Bits<8> factors_of(const Convolution<Spec>& conv, int channel) {
   const tilegen_problem& problem = conv.problem;
   const float scale = problem.scale ? load_element(problem.scale, conv.arguments.scale, channel) : 1;
+  if (is_integer(Spec::kFilter) && problem.bias == TILEGEN_S32) {
+    const int bias = load_global<4>(static_cast<const char*>(conv.arguments.bias) + 4 * channel).word[0];
+    return {as_bits(conv.arguments.alpha * scale), as_bits(conv.arguments.alpha * scale * bias)};
+  }
   const float bias = problem.bias ? load_element(problem.bias, conv.arguments.bias, channel) : 0;
   return {as_bits(conv.arguments.alpha * scale), as_bits(bias)};
 }

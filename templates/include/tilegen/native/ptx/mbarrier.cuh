@@ -88,8 +88,13 @@ TILEGEN_DEVICE void cp_async_bulk(Shared to, const char* from, int bytes, Shared
   if (bytes == 0) return;
   asm volatile(
       "mbarrier.expect_tx.shared.b64 [%3], %2;\n"
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-          detail::address(to)),
+#if __CUDA_ARCH__ >= 1000
+      // On SM120 a cluster's address calls a routine of the driver's. This form needs CUDA 12.8, as these GPUs do.
+      "cp.async.bulk.shared::cta"
+#else
+      "cp.async.bulk.shared::cluster"
+#endif
+      ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(detail::address(to)),
       "l"(from), "r"(bytes), "r"(detail::address(mbarrier))
       : "memory");
 #else

@@ -149,7 +149,11 @@ class Stream {
 
   // Each case has a loop of its own, since a branch around a warpgroup's MMA would serialise it.
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const DescribedJob& job, const Tile& tile) {
-    const auto acquire = [](const Stage& stage, int) { stage.acquire(kRounds); };
+    const auto acquire = [](const Stage& stage, int) {
+      stage.acquire(kRounds);
+      // wgmma reads through the async proxy, and cp.async wrote through the generic one.
+      if constexpr (Accumulator::kInPlace) fence_proxy_async();
+    };
     const auto multiply_panels = [&](auto columns, auto make_ready) {
       each_panel<Accumulator::kInPlace>(accumulator, job, tile, [&](const Stage& stage, int first) {
         make_ready(stage, first);

@@ -58,6 +58,7 @@ void wgmma_rs(uint32_t* sum, Bits<16> a, Shared b) {
   share(a, all_a);
   const auto swizzled = [](Shared at) { return at ^ (at >> 7 & 7) << 4; };
   for (int first = 0; first < Columns; first += 8) {
+    machine::require_fenced(swizzled(b + (Transposed ? 2 * first : 128 * first)));
     add_products<A>(sum + first / 2, all_a, [&](int column, int word) {
       const auto half = [&](int i) {
         return load_shared<2>(swizzled(b + (2 * word + i) * 128 + 2 * (first + column))).word[0];

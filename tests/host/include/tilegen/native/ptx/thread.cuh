@@ -27,7 +27,7 @@ void sync_warps() {
   machine::barrier(1, 32 * Warps);
 }
 inline void sync_warpgroup(int warpgroup) { machine::barrier(2 + warpgroup, 128); }
-inline void fence_proxy_async() {}
+inline void fence_proxy_async() { machine::fence_proxy(); }
 template <int>
 void setmaxnreg_dec() {}
 template <int>
@@ -85,6 +85,7 @@ Bits<Bytes> load_shared(Shared from) {
 template <int Bytes>
 void store_shared(Shared to, Bits<Bytes> bits) {
   memcpy(machine::shared(to, Bytes), bits.word, Bytes);
+  machine::note_write(to);
 }
 template <int Bytes>
 Bits<Bytes> load_global(const char* from, bool wanted = true) {
