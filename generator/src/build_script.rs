@@ -113,6 +113,7 @@ impl Builder {
         let out = env::var_os("OUT_DIR").context("OUT_DIR is not set: call this from a build script")?;
         ensure!(env::var_os("TARGET") == env::var_os("HOST"), "tilegen cannot cross-compile; build on the target");
         self.read_inputs()?;
+        self.request.cutlass_version = self.options.toolchain.cutlass_version();
         let mut manifest = self.request.manifest()?;
         let out = Path::new(&out).join(&manifest.name);
         let built = compile::build(&mut manifest, &out, &self.options)?;

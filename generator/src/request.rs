@@ -5,11 +5,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use strum::VariantArray;
-use tilegen_manifest::{Arch, Backend, Choice, ConvKind, Kernel, Manifest, Operation, SCHEMA_VERSION};
+use tilegen_manifest::{
+    Arch, Backend, Choice, ConvKind, Kernel, Manifest, Operation, SCHEMA_VERSION, cutlass::Release,
+};
 
 use crate::{
     bad_input,
-    catalog::{Level, Scope, cutlass::UserFamily},
+    catalog::{
+        Level, Scope,
+        cutlass::{UserFamily, releases},
+    },
     filter::Filter,
     library_name,
     listing::{HELD_KERNELS, Listing, Streamed},
@@ -45,6 +50,8 @@ pub struct Request {
     pub backends: Vec<Backend>,
     /// Major, minor and patch.
     pub cuda_version: [u32; 3],
+    /// The release whose catalogue is searched, or else the nearest that has one.
+    pub cutlass_version: Release,
     pub instantiation_level: Level,
     /// The library's name and the prefix of its symbols.
     pub name: String,
@@ -66,6 +73,7 @@ impl Default for Request {
             conv_kinds: Vec::new(),
             backends: Vec::new(),
             cuda_version: crate::toolchain::PINNED_CUDA_VERSION,
+            cutlass_version: releases::PINNED,
             instantiation_level: Level::Default,
             name: "tilegen_kernels".to_owned(),
             allow_empty: false,
@@ -133,6 +141,10 @@ impl Request {
             schema_version: SCHEMA_VERSION,
             name: self.name.clone(),
             cuda_version: self.cuda_version.iter().join("."),
+            cutlass_version: kernels
+                .iter()
+                .any(|kernel| kernel.backend() == Backend::Cutlass)
+                .then(|| releases::nearest(self.cutlass_version)),
             architectures: self.scope().architectures,
             native_parameters: kernels
                 .iter()
@@ -169,6 +181,7 @@ impl Request {
         Scope {
             architectures: self.architectures.iter().copied().sorted().dedup().collect(),
             cuda_version: self.cuda_version,
+            cutlass_version: releases::nearest(self.cutlass_version),
             operations: chosen_or(&self.operations, Operation::VARIANTS),
             conv_kinds: chosen_or(&self.conv_kinds, ConvKind::VARIANTS),
             full: self.is_filtered(),

@@ -5,7 +5,7 @@ use tilegen_manifest::{Backend, Kernel};
 
 use crate::{
     Request, bad_input,
-    catalog::{self, Scope, Sink},
+    catalog::{self, Scope, Sink, cutlass::releases},
     explain,
     filter::Filter,
 };
@@ -41,6 +41,9 @@ pub fn names(request: &Request, visit: &mut dyn FnMut(&str)) -> Result<Selected>
     let live = vec![false; include.items.len()];
     let mut selector = Selector { include: &include, exclude: &exclude, live, verdicts: Vec::new(), visit };
     let (scope, backends) = (request.scope(), request.searched_backends());
+    if backends.contains(&Backend::Cutlass) {
+        releases::warnings(request.cutlass_version, &scope).for_each(|warning| eprintln!("warning: {warning}"));
+    }
     backends.iter().for_each(|&backend| catalog::enumerate(backend, &scope, &mut selector));
     let count = selector.verdicts.iter().filter(|&&selected| selected).count();
     if count == 0 && !request.allow_empty {

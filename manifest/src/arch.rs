@@ -5,7 +5,8 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-const VERSIONS: [u32; 21] = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121];
+const VERSIONS: [u32; 22] =
+    [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121];
 
 /// A compilation target such as `80` or `90a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -30,7 +31,7 @@ impl Arch {
         Self { version, features: Features::Portable }
     }
 
-    /// Every target from CUDA 11 to 13.0 that has kernels here, in order.
+    /// Every target from CUDA 11 to 13.5 that has kernels here, in order.
     pub fn known() -> impl Iterator<Item = Self> {
         VERSIONS.into_iter().flat_map(|version| {
             let all =

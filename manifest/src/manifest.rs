@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Choice, Kernel, NativeParameters};
+use crate::{Arch, Choice, Kernel, NativeParameters, cutlass::Release};
 
 /// Goes up only when a field changes its meaning or goes away. Readers skip fields that they do not know.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -18,6 +18,9 @@ pub struct Manifest {
     pub name: String,
     /// The CUDA version that the kernels were selected for.
     pub cuda_version: String,
+    /// The release of CUTLASS whose catalogue the `cutlass` kernels come from; absent if there are none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cutlass_version: Option<Release>,
     pub architectures: Vec<Arch>,
     /// What `--tuning` built into the registry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -97,6 +97,8 @@ words! {
         F4 = "f4",
         Ue8m0 = "ue8m0",
         Ue4m3 = "ue4m3",
+        Ue5m3 = "ue5m3",
+        Cbf16 = "cbf16",
         /// An operand that is left out.
         Void = "void",
     }
@@ -111,9 +113,10 @@ impl DataType {
             Self::S2 | Self::U2 => 2,
             Self::S4 | Self::U4 | Self::E2m1 | Self::F4 => 4,
             Self::E3m2 | Self::E2m3 | Self::F6 => 6,
-            Self::S8 | Self::U8 | Self::E4m3 | Self::E5m2 | Self::F8 | Self::Ue8m0 | Self::Ue4m3 => 8,
+            Self::S8 | Self::U8 | Self::E4m3 | Self::E5m2 | Self::F8 => 8,
+            Self::Ue8m0 | Self::Ue4m3 | Self::Ue5m3 => 8,
             Self::F16 | Self::Bf16 => 16,
-            Self::Tf32 | Self::F32 | Self::S32 => 32,
+            Self::Tf32 | Self::F32 | Self::S32 | Self::Cbf16 => 32,
             Self::F64 | Self::Cf32 => 64,
             Self::Cf64 => 128,
         }

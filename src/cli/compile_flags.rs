@@ -43,9 +43,8 @@ pub struct ToolchainArgs {
     /// A CUDA toolkit, or `pinned` for NVIDIA's wheels [default: CUDA_HOME, CUDA_PATH, PATH, else pinned]
     #[arg(long, value_name = "DIR")]
     cuda: Option<PathBuf>,
-    /// A CUTLASS checkout, or `pinned` for NVIDIA's wheel [default: CUTLASS_DIR, else pinned]
-    #[arg(long, value_name = "DIR")]
-    cutlass: Option<PathBuf>,
+    #[command(flatten)]
+    cutlass: CutlassFlag,
     /// The C++ compiler [default: CXX, else g++ or clang++]
     #[arg(long, value_name = "PROGRAM")]
     host_compiler: Option<PathBuf>,
@@ -56,7 +55,25 @@ pub struct ToolchainArgs {
 
 impl ToolchainArgs {
     pub fn options(&self) -> toolchain::Options {
-        let Self { cuda, cutlass, host_compiler, offline } = self.clone();
+        let Self { cuda, cutlass: CutlassFlag { cutlass }, host_compiler, offline } = self.clone();
         toolchain::Options { cuda, cutlass, host_compiler, offline, cache: None }
+    }
+}
+
+/// Commands that compile nothing take this too, since the checkout's release decides which kernels there are.
+#[derive(Clone, Debug, Args)]
+pub struct CutlassFlag {
+    /// A CUTLASS checkout, or `pinned` for NVIDIA's wheel [default: CUTLASS_DIR, else pinned]
+    #[arg(long, value_name = "DIR")]
+    cutlass: Option<PathBuf>,
+}
+
+impl CutlassFlag {
+    pub fn options(&self) -> anyhow::Result<toolchain::Options> {
+        let options = toolchain::Options { cutlass: self.cutlass.clone(), ..toolchain::Options::default() };
+        if self.cutlass.is_some() && options.own_cutlass().is_some() {
+            options.cutlass_dir()?;
+        }
+        Ok(options)
     }
 }

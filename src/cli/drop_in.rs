@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
-use tilegen_generator::{bad_input, input::list_items, render::library};
+use tilegen_generator::{bad_input, catalog::cutlass::releases, input::list_items, render::library, toolchain};
 use tilegen_manifest::{Arch, Backend};
 
 use super::selection::Selection;
@@ -30,8 +30,9 @@ pub struct DropIn {
     /// `false` adds the kernels of every architecture up to 90a
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = true, value_parser = BoolishValueParser::new())]
     filter_by_cc: bool,
+    /// The generator.py that was called.
     #[arg(long, hide = true)]
-    as_generator_py: bool,
+    as_generator_py: Option<PathBuf>,
     /// These change nothing that generator.py writes.
     #[arg(long = "build-dir", aliases = ["interface-dir", "log-level"], hide = true)]
     _ignored: Vec<OsString>,
@@ -61,7 +62,7 @@ impl DropIn {
                 "--generator-target {target} is not supported; the one target is `library`, and test lists need generator.py"
             ));
         }
-        Ok(self.as_generator_py
+        Ok(self.as_generator_py.is_some()
             || self.generator_target.is_some()
             || self.curr_build_dir.is_some()
             || self.selected_kernel_list.is_some()
@@ -69,8 +70,13 @@ impl DropIn {
             || !self.filter_by_cc)
     }
 
-    pub fn run(&self, selection: Selection) -> Result<()> {
-        let mut request = selection.or_architectures(DEFAULT_ARCHITECTURES).request()?;
+    pub fn run(&self, selection: Selection, mut toolchain: toolchain::Options) -> Result<()> {
+        if let Some(script) = &self.as_generator_py {
+            // It is python/cutlass_library/generator.py of the checkout that is being built.
+            let root = script.with_file_name("../..");
+            toolchain.cutlass = toolchain.cutlass.or(releases::of_checkout(&root).map(|_| root));
+        }
+        let mut request = selection.or_architectures(DEFAULT_ARCHITECTURES).request_for(&toolchain)?;
         if !request.problems.is_empty() || request.backends.iter().any(|&backend| backend != Backend::Cutlass) {
             return Err(bad_input!(
                 "CUTLASS's library holds only `cutlass` kernels; leave out --problems and --backend"
@@ -81,6 +87,9 @@ impl DropIn {
         }
         request.backends = vec![Backend::Cutlass];
         let listing = request.listing()?;
+        if let Some(root) = toolchain.own_cutlass() {
+            listing.each_batch(&mut |kernels| releases::check_headers(&root, kernels))?;
+        }
         let folder = PathBuf::from(self.curr_build_dir.clone().unwrap_or_default()).join("generated");
         library::write(&*listing, &folder, self.disable_full_archs_compilation)?;
         if let Some(path) = self.selected_kernel_list.as_ref().filter(|path| !path.is_empty()) {

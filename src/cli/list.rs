@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use tilegen_generator::render;
 
-use super::selection::Selection;
+use super::{compile_flags::CutlassFlag, selection::Selection};
 
 /// Print the selected names, one a line
 #[derive(Debug, Args)]
@@ -18,11 +18,13 @@ pub struct List {
     json: bool,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    cutlass: CutlassFlag,
 }
 
 impl List {
     pub fn run(self) -> Result<()> {
-        let request = self.selection.request()?;
+        let request = self.selection.request_for(&self.cutlass.options()?)?;
         let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         if self.json {
             render::json(&*request.listing()?, &mut stdout)?;

@@ -54,6 +54,9 @@ pub struct Selection {
     /// The CUDA version to select for [default: the compiler's, else the one that tilegen fetches]
     #[arg(long, value_name = "VERSION")]
     cuda_version: Option<String>,
+    /// The release of CUTLASS to select from, 4.2 to 4.9 [default: that of --cutlass, else the one that tilegen fetches]
+    #[arg(long, value_name = "VERSION")]
+    cutlass_version: Option<String>,
     /// How many CUTLASS 3.x variants to make: up to four digits, or `max`
     #[arg(long, value_name = "LEVEL")]
     instantiation_level: Option<String>,
@@ -106,6 +109,10 @@ impl Selection {
         };
         let found_version = || Ok(toolchain::cuda_version(toolchain, &architectures));
         let cuda_version = given(&self.cuda_version).map_or_else(found_version, cuda_version)?;
+        let cutlass_version = match given(&self.cutlass_version) {
+            Some(text) => text.parse().map_err(|error| bad_input!("--cutlass-version: {error}"))?,
+            None => toolchain.cutlass_version(),
+        };
         Ok(Request {
             kernels: self.kernels.join(","),
             exclude_kernels: self.exclude_kernels.join(","),
@@ -118,6 +125,7 @@ impl Selection {
             conv_kinds,
             backends: words("--backend", &self.backend)?,
             cuda_version,
+            cutlass_version,
             instantiation_level: given(&self.instantiation_level).map_or(Ok(Level::Default), instantiation_level)?,
             name: self.name.clone(),
             allow_empty: self.allow_empty,

@@ -10,7 +10,7 @@ pub fn arguments() -> Result<Vec<OsString>> {
     let Some(first) = arguments.get(1).map(Path::new) else { return Ok(arguments) };
     let is_flag = first.as_os_str().as_encoded_bytes().starts_with(b"-");
     if first.file_name() == Some("generator.py".as_ref()) && !is_flag {
-        arguments[1] = "--as-generator-py".into();
+        arguments.insert(1, "--as-generator-py".into());
     } else if first == "-c" || first == "-m" || (first.extension() == Some("py".as_ref()) && !is_flag) {
         return Err(Command::new("python3").args(&arguments[1..]).exec()).context("cannot hand this call to python3");
     }

@@ -5,7 +5,7 @@ pub mod native;
 pub mod reference;
 mod sieve;
 
-use tilegen_manifest::{Arch, Backend, ConvKind, Kernel, Operation, Problem};
+use tilegen_manifest::{Arch, Backend, ConvKind, Kernel, Operation, Problem, cutlass::Release};
 
 /// The part of a request that decides which kernels exist, before any name is matched. A catalogue offers only
 /// kernels of these architectures, operations and conv kinds; no list is empty.
@@ -14,6 +14,8 @@ pub struct Scope {
     pub architectures: Vec<Arch>,
     /// Major, minor and patch.
     pub cuda_version: [u32; 3],
+    /// One of [`cutlass::releases::known`].
+    pub cutlass_version: Release,
     pub operations: Vec<Operation>,
     pub conv_kinds: Vec<ConvKind>,
     /// Whether families give all their tiles and alignments, or only their first.

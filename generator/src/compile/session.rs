@@ -58,7 +58,9 @@ impl<'a> Session<'a> {
         let toolchain = Toolchain::find_for(&options.toolchain, &architectures.sorted().collect_vec())?;
         let mut links = vec![("include", out.join("include")), ("cuda", toolchain.cuda.include_dir.clone())];
         if manifest.kernels.iter().any(|kernel| kernel.backend() == Backend::Cutlass) {
-            links.push(("cutlass", toolchain.cutlass_dir()?));
+            let cutlass = toolchain.cutlass_dir()?;
+            crate::catalog::cutlass::releases::check_headers(&cutlass, &manifest.kernels)?;
+            links.push(("cutlass", cutlass));
         }
         let shards = if options.link_only { shard::stores(out)? } else { Vec::new() };
         Ok(Self {

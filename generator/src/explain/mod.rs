@@ -12,7 +12,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use tilegen_manifest::Kernel;
 
-use crate::{Request, bad_input, filter::Filter, input};
+use crate::{Request, bad_input, catalog::cutlass::releases, counted, filter::Filter, input};
 pub(crate) use rows::unserved_rows;
 use search::Search;
 
@@ -75,6 +75,15 @@ pub(crate) fn why_empty(request: &Request, include: &Filter) -> Result<String> {
         }
         for Verdict { kernel, reasons, .. } in verdicts {
             write!(message, "\n  {}\n    is left out: {}", kernel.name, reasons.join("; "))?;
+        }
+        let search = Search::of(request);
+        let [used, latest] = [request.scope().cutlass_version, releases::LATEST];
+        if let [0, count @ (1..)] = [used, latest].map(|release| search.count_in_cutlass(release, include)) {
+            write!(
+                message,
+                "\n  help: with `--cutlass-version {latest}`, the filter matches {}",
+                counted(count, "kernel")
+            )?;
         }
     }
     Ok(message + "\n  help: `tilegen list --kernels all` shows the names, and --allow-empty permits an empty selection")

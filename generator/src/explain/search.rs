@@ -3,11 +3,11 @@
 use anyhow::Result;
 use itertools::Itertools;
 use strum::VariantArray;
-use tilegen_manifest::{Arch, Backend, ConvKind, Kernel, Operation};
+use tilegen_manifest::{Arch, Backend, ConvKind, Kernel, Operation, cutlass::Release};
 
 use crate::{
     Request,
-    catalog::{self, Level, Scope, Sink},
+    catalog::{self, Level, Scope, Sink, cutlass::releases},
     filter::Filter,
 };
 
@@ -41,10 +41,14 @@ enum Limit {
     DefaultSet,
     Backends,
     CudaVersion,
+    NewerCutlass,
     Architectures,
     Level,
-    /// Last, since asking for some of them removes kernels of 100a.
+    /// Asking for 107 renames kernels of 100a.
+    Rubin,
+    /// Late, since asking for some of them removes kernels of 100a.
     BlackwellVariants,
+    OlderCutlass,
 }
 
 impl Search {
@@ -63,6 +67,13 @@ impl Search {
             }
         }
         findings.into_iter().map(|finding| self.blame(finding, lifted.clone())).collect()
+    }
+
+    /// How many kernels would match in a release, all else being the same.
+    pub fn count_in_cutlass(&self, cutlass_version: Release, pattern: &Filter) -> usize {
+        let search = Self { scope: Scope { cutlass_version, ..self.scope.clone() }, ..self.clone() };
+        let findings = search.find(pattern, usize::MAX);
+        findings.iter().filter(|finding| finding.obstacles.is_empty()).count()
     }
 
     /// Adds to `finding` those of the `lifted` limits that hide it.
@@ -90,8 +101,13 @@ impl Search {
                 Limit::DefaultSet => wider.scope.full = true,
                 Limit::Backends => wider.backends = Backend::VARIANTS.to_vec(),
                 Limit::CudaVersion => wider.scope.cuda_version = LATEST_CUDA,
+                Limit::NewerCutlass => wider.scope.cutlass_version = releases::LATEST,
+                Limit::OlderCutlass => wider.scope.cutlass_version = releases::OLDEST,
+                Limit::Rubin => wider.scope.architectures = vec![Arch::specific(107)],
                 Limit::Architectures => wider.scope.architectures = main_architectures(),
-                Limit::BlackwellVariants => wider.scope.architectures = Arch::known().collect(),
+                Limit::BlackwellVariants => {
+                    wider.scope.architectures = Arch::known().filter(|arch| arch.version != 107).collect()
+                }
                 Limit::Level => wider.scope.instantiation_level = Level::Digits(9999),
             }
         }
@@ -114,7 +130,18 @@ impl Search {
                 let version = self.scope.cuda_version.iter().join(".");
                 format!("it needs CUDA {major}.{minor}, and the selection is for {version} (--cuda-version)")
             }
-            Limit::Architectures | Limit::BlackwellVariants => {
+            Limit::NewerCutlass | Limit::OlderCutlass => {
+                let has_it = |&cutlass_version: &_| !self.misses(name, Scope { cutlass_version, ..self.scope.clone() });
+                let needed = match limit {
+                    Limit::NewerCutlass => format!("{} or later", releases::known().find(has_it).iter().join("")),
+                    _ => format!("{} or earlier", releases::known().take_while(has_it).last().iter().join("")),
+                };
+                let version = self.scope.cutlass_version;
+                format!(
+                    "it needs CUTLASS {needed}, and the selection is for {version} (--cutlass or --cutlass-version)"
+                )
+            }
+            Limit::Architectures | Limit::Rubin | Limit::BlackwellVariants => {
                 let own = match &kernel.architectures[..] {
                     [first, _, _, _, ..] => format!("{first} or one of several later ones"),
                     few => few.iter().join(" or "),

@@ -57,12 +57,21 @@ pub fn manifest(listing: &dyn Listing, output: &Output) -> Result<()> {
 
 /// Prints a manifest with one kernel a line, which suits `diff` and `grep`.
 pub fn json(listing: &dyn Listing, writer: &mut dyn Write) -> Result<()> {
-    let Manifest { schema_version, name, cuda_version, architectures, choices, native_parameters, kernels: _ } =
-        listing.outline();
+    let Manifest {
+        schema_version,
+        name,
+        cuda_version,
+        cutlass_version,
+        architectures,
+        choices,
+        native_parameters,
+        kernels: _,
+    } = listing.outline();
     let head = Manifest {
         schema_version: *schema_version,
         name: name.clone(),
         cuda_version: cuda_version.clone(),
+        cutlass_version: *cutlass_version,
         architectures: architectures.clone(),
         choices: choices.clone(),
         native_parameters: native_parameters.clone(),

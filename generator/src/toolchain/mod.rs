@@ -10,8 +10,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use tilegen_manifest::{Arch, Features};
+use tilegen_manifest::{Arch, Features, cutlass::Release};
 
+use crate::catalog::cutlass::releases;
 pub use probe::{Cuda, Host};
 pub(crate) use wheels::remove_fetched;
 pub use wheels::{NotFetched, check_pip};
@@ -53,8 +54,7 @@ impl Options {
 
     /// The root of CUTLASS, which holds `include/`. Fetches it if the user has none.
     pub fn cutlass_dir(&self) -> Result<PathBuf> {
-        let chosen = self.cutlass.clone().or_else(|| variable("CUTLASS_DIR"));
-        let Some(root) = chosen.filter(|root| root != Path::new(PINNED)) else {
+        let Some(root) = self.own_cutlass() else {
             return Ok(self.oracle_python_path()?.join("cutlass_library/source"));
         };
         ensure!(
@@ -64,6 +64,16 @@ impl Options {
             root.display()
         );
         Ok(path::absolute(root)?)
+    }
+
+    /// The release of [`Self::cutlass_dir`]. It never fetches.
+    pub fn cutlass_version(&self) -> Release {
+        self.own_cutlass().and_then(|root| releases::of_checkout(&root)).unwrap_or(releases::PINNED)
+    }
+
+    /// The user's checkout, if they name one.
+    pub fn own_cutlass(&self) -> Option<PathBuf> {
+        self.cutlass.clone().or_else(|| variable("CUTLASS_DIR")).filter(|root| root != Path::new(PINNED))
     }
 
     /// The `PYTHONPATH` under which `python3 -m cutlass_library.generator` runs. Fetches it on first use.

@@ -1,11 +1,13 @@
 //! What the manifest records about a CUTLASS instance.
 
+mod release;
 pub mod v2;
 pub mod v3;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::release::{ParseReleaseError, Release};
 use crate::{DataType, vocabulary::words};
 
 /// The template arguments of an instance, beyond those that every backend's kernels have.
@@ -20,6 +22,9 @@ pub struct Design {
     pub warps: [u32; 3],
     /// The type of alpha and beta, in which the epilogue computes.
     pub scalar: DataType,
+    /// The first release of CUTLASS that has the instance, if that is later than 4.2.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Release>,
     #[serde(flatten)]
     pub api: Api,
 }

@@ -1,5 +1,6 @@
 //! The instances that CUTLASS's generator.py enumerates, under the same names.
 
+pub mod releases;
 mod targets;
 mod units;
 mod v2;

@@ -32,6 +32,8 @@ pub const fn element(element: DataType) -> &'static str {
         DataType::F4 => "cutlass::type_erased_dynamic_float4_t",
         DataType::Ue8m0 => "cutlass::float_ue8m0_t",
         DataType::Ue4m3 => "cutlass::float_ue4m3_t",
+        DataType::Ue5m3 => "cutlass::float_ue5m3_t",
+        DataType::Cbf16 => "cutlass::complex<cutlass::bfloat16_t>",
         DataType::Void => "void",
     }
 }

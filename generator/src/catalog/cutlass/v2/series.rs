@@ -148,6 +148,7 @@ impl Series<'_> {
             stages: tile.stages,
             warps: tile.warps,
             scalar: if clamps && class == OpcodeClass::TensorOp { DataType::F32 } else { accumulator },
+            since: None,
             api: Api::V2(Details {
                 form: self.variant.form,
                 epilogue: if clamps { Epilogue::Clamp } else { Epilogue::Linear },

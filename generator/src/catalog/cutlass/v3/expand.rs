@@ -171,6 +171,7 @@ fn kernel(name: &str, family: &Family, choice: &Choice, targets: &[Arch]) -> Ker
             stages: 0,
             warps: family.warps,
             scalar: output.scalar,
+            since: None,
             api: Api::V3(details),
         }),
         takes: conv_kind.map(|kind| takes(kind, [a, b, c])),
