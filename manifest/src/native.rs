@@ -9,12 +9,68 @@ use serde::{Deserialize, Serialize};
 pub struct Design {
     /// The oldest architecture that it is sized for: 70, 80 or 90.
     pub generation: u32,
+    /// Absent in the manifests of 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub algorithm: Option<Algorithm>,
     /// Whether the filter always streams through shared memory. Otherwise it stays there when it fits.
     pub streamed: bool,
     /// Absent in a few-channels kernel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fitted_to: Option<Fit>,
+    /// Absent in the manifests of 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
     pub launch: Launch,
+}
+
+/// How a kernel computes its result. The headers have a folder of each name, and see each field as a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub enum Algorithm {
+    /// fprop, with the filter in shared memory.
+    Resident {
+        /// The output channels that a block works on.
+        columns: u32,
+    },
+    /// fprop or dgrad as a GEMM whose operands both stream through shared memory.
+    Streamed {
+        /// Of a block's tile: output channels, or in dgrad the values of a cell.
+        columns: u32,
+    },
+    /// dgrad as a window that slides down dy, with the filter in shared memory.
+    Sliding {
+        /// The output channels whose filter it makes room for.
+        usual_k: u32,
+    },
+    /// wgrad as a GEMM whose inner dimension, the pixels, is split among the blocks.
+    SplitK {
+        /// The elements of a window that a block works on.
+        rows: u32,
+        /// The output channels that a block works on.
+        columns: u32,
+    },
+}
+
+/// What the registry compares among the untuned kernels that take a problem.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "NativeCost")]
+pub struct Cost {
+    /// The lowest wins, whatever the rest. It is below 2^31.
+    pub precedence: u32,
+    pub tiled: Tiled,
+    /// Each tile costs as much as so many more columns would.
+    pub tile_overhead: u32,
+}
+
+/// What the columns of a kernel's tiles cover.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Tiled {
+    #[default]
+    OutputChannels,
+    InputChannels,
+    /// The input's channels times its strides.
+    CellValues,
 }
 
 /// The problems that a fixed-channels kernel is fastest on. It is right on others too.

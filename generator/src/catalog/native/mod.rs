@@ -1,126 +1,100 @@
-//! Our own kernels: built-in ones, and those fitted to the user's problems.
+//! Our own kernels: built-in ones, and those fitted to the user's problems. Each algorithm has one planner.
 
-mod dgrad;
-mod instance;
-mod sizing;
+mod candidate;
+mod generation;
+mod resident;
+mod sliding;
+mod split_k;
+mod streamed;
 mod table;
-mod wgrad;
+mod tiling;
 
 use itertools::{Itertools, iproduct};
-use tilegen_manifest::{
-    ConvKind,
-    DataType::{self, Bf16, F16, F32, S8, S32, Tf32, U8},
-    Operation, Problem, Tensor, TensorLayout,
-    native::Fit,
-};
+use tilegen_manifest::{DataType, Problem, Tensor};
 
 use self::{
-    instance::{Fixed, Instance},
-    sizing::{Generation, Sizing},
-    table::{FEW_CHANNELS_COLUMNS, FIRST_LAYERS, LAYOUTS, PRECISIONS, Precision},
+    candidate::Candidate,
+    generation::Generation,
+    table::{FIRST_LAYERS, LAYOUTS, PRECISIONS},
 };
 use super::{Scope, Sink};
+
+/// An algorithm's one place for choices. Each list of candidates has the likeliest first.
+trait Planner {
+    /// Whether the algorithm can compute a layer at all. Its layouts are channels last or first.
+    fn takes(&self, layer: &Problem) -> bool;
+
+    /// Kernels that are compiled for the geometry of a layer that it takes.
+    fn fitted(&self, generation: Generation, layer: &Problem) -> Vec<Candidate>;
+
+    /// Kernels that read such a layer's geometry at run time.
+    fn general(&self, _generation: Generation, _layer: &Problem) -> Vec<Candidate> {
+        Vec::new()
+    }
+}
+
+/// An untuned build takes the first candidate that suits, in this order.
+const PLANNERS: &[&dyn Planner] = &[&resident::Resident, &sliding::Sliding, &split_k::SplitK, &streamed::Streamed];
 
 pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
     let served = scope.architectures.iter().filter_map(|&architecture| Generation::serving(architecture));
     let generations = served.unique().into_group_map().into_iter().sorted_by_key(|(generation, _)| generation.version);
+    let per_layer = if scope.full { usize::MAX } else { 1 };
     for (generation, architectures) in generations {
-        let fitted = scope.problems.iter().filter_map(|layer| fit(generation, layer));
+        let fitted = scope.problems.iter().flat_map(|layer| ranked(generation, layer).take(per_layer));
         let wants_built_in = scope.full || scope.problems.is_empty();
         let built_in = if wants_built_in { built_in(generation, scope) } else { Vec::new() };
-        for instance in fitted.chain(built_in).unique().filter(|instance| is_in(scope, instance)) {
-            let name = instance.name();
-            sink.offer(&name, &|| instance.kernel(&name, &architectures));
+        let wanted = fitted.chain(built_in).filter(|candidate| {
+            scope.conv_kinds.contains(&candidate.coverage.conv_kind) && candidate.is_among(&scope.operations)
+        });
+        let named = wanted.map(|candidate| (candidate.name(generation), candidate));
+        for (name, candidate) in named.unique_by(|(name, _)| name.clone()) {
+            sink.offer(&name, &|| candidate.kernel(generation, &architectures));
         }
     }
 }
 
-fn is_in(scope: &Scope, instance: &Instance) -> bool {
-    let has = |operation| scope.operations.contains(&operation);
-    let takes_any_rank = instance.fixed.is_none();
-    scope.conv_kinds.contains(&instance.conv_kind)
-        && (has(instance.operation()) || takes_any_rank && has(Operation::Conv3d))
-}
-
-fn built_in(generation: Generation, &Scope { full, ref conv_kinds, .. }: &Scope) -> Vec<Instance> {
-    fn chosen<T>(table: &[T], full: bool) -> &[T] {
-        if full { table } else { &table[..1] }
-    }
-    let mut instances = Vec::new();
-    for (&conv_kind, &precision) in iproduct!(chosen(conv_kinds, full), chosen(PRECISIONS, full)) {
-        if !is_supported(conv_kind, precision) {
-            continue;
-        }
-        instances.extend(iproduct!(chosen(LAYOUTS, full), FIRST_LAYERS).filter_map(|(&layout, layer)| {
+fn built_in(generation: Generation, &Scope { full, ref conv_kinds, .. }: &Scope) -> Vec<Candidate> {
+    let count = if full { usize::MAX } else { 1 };
+    let mut candidates = Vec::new();
+    for (&conv_kind, precision) in iproduct!(conv_kinds.iter().take(count), PRECISIONS.iter().take(count)) {
+        let retyped = |layer: &Problem, layout| {
             let [input, filter, output] =
                 [precision.input, precision.filter, precision.output].map(|element| Tensor::packed(element, layout));
-            let accumulator = accumulator_of(precision);
-            fit(generation, &Problem { conv_kind, input, filter, output, accumulator, ..*layer })
-        }));
-        let widths = match conv_kind {
-            ConvKind::Wgrad => wgrad::FEW_CHANNELS_COLUMNS,
-            ConvKind::Dgrad => dgrad::FEW_CHANNELS_COLUMNS,
-            ConvKind::Fprop => FEW_CHANNELS_COLUMNS,
+            Problem { conv_kind, input, filter, output, accumulator: accumulator_of(precision.filter), ..*layer }
         };
-        instances.extend(chosen(widths, full).iter().map(|&columns| {
-            let sizing = match conv_kind {
-                ConvKind::Dgrad => dgrad::few_channels(generation, columns),
-                _ => Sizing::few_channels(generation, columns),
-            };
-            Instance { conv_kind, generation, precision, fixed: None, sizing }
-        }));
+        for (&layout, layer) in iproduct!(LAYOUTS.iter().take(count), FIRST_LAYERS) {
+            candidates.extend(ranked(generation, &retyped(layer, layout)).next());
+        }
+        let any = retyped(&FIRST_LAYERS[0], LAYOUTS[0]);
+        candidates.extend(planners_for(&any).flat_map(|planner| planner.general(generation, &any)).take(count));
     }
-    instances
+    candidates
 }
 
-/// The fixed-channels kernel for a layer, if native kernels can do it at all.
-fn fit(generation: Generation, layer: &Problem) -> Option<Instance> {
-    let precision =
-        Precision { input: layer.input.element, filter: layer.filter.element, output: layer.output.element };
-    let is_plain = |tensor: Tensor| LAYOUTS.contains(&tensor.layout);
-    let is_possible = is_supported(layer.conv_kind, precision)
-        && layer.accumulator == accumulator_of(precision)
-        && layer.groups == 1
-        && [layer.input, layer.filter, layer.output].into_iter().all(is_plain);
-    if !is_possible {
-        return None;
-    }
-    let (sizing, strip_width) = match layer.conv_kind {
-        ConvKind::Dgrad => (dgrad::fitted(generation, layer), dgrad::STRIP_WIDTH),
-        ConvKind::Wgrad => (wgrad::fitted(generation, layer), sizing::strip_width(layer)),
-        ConvKind::Fprop => (Sizing::fitted(generation, layer), sizing::strip_width(layer)),
-    };
-    Some(Instance {
-        conv_kind: layer.conv_kind,
-        generation,
-        precision,
-        fixed: Some(Fixed {
-            operation: layer.operation(),
-            channels: layer.c,
-            filter_size: layer.filter_size,
-            stride: layer.stride,
-            dilation: layer.dilation,
-            input_layout: if layer.c == 1 { TensorLayout::ChannelsLast } else { layer.input.layout },
-            output_layout: layer.output.layout,
-            fit: Fit { pad: layer.pad_begin[2], strip_width },
-        }),
-        sizing,
+/// Every algorithm's candidates for a layer, with an untuned build's first.
+fn ranked(generation: Generation, layer: &Problem) -> impl Iterator<Item = Candidate> + use<> {
+    let candidates = planners_for(layer).flat_map(|planner| {
+        if is_modest(layer) { planner.fitted(generation, layer) } else { planner.general(generation, layer) }
+    });
+    candidates.sorted_by_key(|candidate| !candidate.suits)
+}
+
+fn planners_for(layer: &Problem) -> impl Iterator<Item = &'static dyn Planner> {
+    let is_plain = [layer.input, layer.filter, layer.output].iter().all(|tensor| LAYOUTS.contains(&tensor.layout))
+        && layer.accumulator == accumulator_of(layer.filter.element);
+    PLANNERS.iter().copied().filter(move |planner| is_plain && planner.takes(layer))
+}
+
+/// Whether a kernel can work out its sizes at compile time, where they must not pass 32 bits.
+fn is_modest(layer: &Problem) -> bool {
+    (0..3).all(|axis| {
+        let [filter, stride, dilation, pad] =
+            [layer.filter_size, layer.stride, layer.dilation, layer.pad_begin].map(|triple| f64::from(triple[axis]));
+        (filter * dilation + stride + pad) * f64::from(layer.c / layer.groups) < f64::from(1 << 24)
     })
 }
 
-fn is_supported(conv_kind: ConvKind, Precision { input, filter, output }: Precision) -> bool {
-    let is_float = |element| matches!(element, F16 | Bf16 | Tf32 | F32);
-    match conv_kind {
-        ConvKind::Fprop => {
-            let multiplies = is_float(filter) && input == filter || filter == S8 && input == S8;
-            let takes_bytes = input == U8 && (is_float(filter) || filter == S8);
-            (multiplies || takes_bytes) && (is_float(output) || matches!(output, S8 | U8))
-        }
-        ConvKind::Dgrad => is_float(filter) && output == filter && is_float(input),
-        ConvKind::Wgrad => is_float(input) && output == input && (filter == input || filter == F32),
-    }
-}
-
-fn accumulator_of(precision: Precision) -> DataType {
-    if precision.filter.is_integer() { S32 } else { F32 }
+fn accumulator_of(filter: DataType) -> DataType {
+    if filter.is_integer() { DataType::S32 } else { DataType::F32 }
 }

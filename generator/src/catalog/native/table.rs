@@ -36,9 +36,6 @@ pub const PRECISIONS: &[Precision] = &[
 /// Of the input and the output alike. The first is the default set's.
 pub const LAYOUTS: &[TensorLayout] = &[ChannelsLast, ChannelsFirst];
 
-/// The output channels of the few-channels kernels' tiles. The first is the default set's.
-pub const FEW_CHANNELS_COLUMNS: &[u32] = &[64, 32, 8];
-
 /// A square layer on a square image. The size only hints at the strip width; any size runs.
 const fn image(c: u32, k: u32, filter: u32, stride: u32, pad: u32, size: u32) -> Problem {
     Problem {

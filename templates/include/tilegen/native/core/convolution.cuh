@@ -18,7 +18,7 @@ struct Tap {
 
 // Constants in a fixed-channels kernel, read from the problem in a few-channels one.
 struct Geometry {
-  int channels;
+  int channels;  // 0 in a Spec that leaves only these to run time
   Size filter, stride, dilation;
   int usual_pad;  // before a row. Other padding is right too, but may cost the input a shift.
   bool planar_input, planar_output;
@@ -117,7 +117,9 @@ struct Convolution {
  private:
   static TILEGEN_DEVICE Geometry geometry_of(const tilegen_problem& p) {
     if constexpr (Spec::kFixed) {
-      return Spec::geometry();
+      Geometry geometry = Spec::geometry();
+      if constexpr (Spec::geometry().channels == 0) geometry.channels = p.c;
+      return geometry;
     } else {
       return {p.c,
               size_of(p.filter_size),

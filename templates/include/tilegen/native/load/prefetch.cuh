@@ -1,7 +1,7 @@
 // Hints that bring operands into L2 early.
 #pragma once
 
-#include "tilegen/native/core/numbers.cuh"
+#include "tilegen/native/core/convolution.cuh"
 
 namespace tilegen::native {
 
@@ -18,6 +18,13 @@ TILEGEN_DEVICE void prefetch_start(const void* tensor, int64_t bytes) {
   const int64_t first = int64_t(block_index()) * ShareBytes;
   if (lane_index() == 0)
     prefetch_within(static_cast<const char*>(tensor) + first, clamp<int64_t>(bytes - first, 0, ShareBytes));
+}
+
+// For the forward pass.
+template <class Spec>
+TILEGEN_DEVICE void prefetch_operands(const Convolution<Spec>& conv) {
+  prefetch_start<2048>(conv.arguments.b, conv.problem.k * conv.geometry.taps() * bytes_of(Spec::kFilter));
+  prefetch_start<20480>(conv.arguments.a, conv.input.extent(conv.problem.n) * bytes_of(Spec::kInput));
 }
 
 }  // namespace tilegen::native

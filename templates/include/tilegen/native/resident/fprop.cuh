@@ -56,12 +56,6 @@ struct ResidentPlan {
   }
 };
 
-template <class Spec>
-TILEGEN_DEVICE void prefetch_operands(const Convolution<Spec>& conv) {
-  prefetch_start<2048>(conv.arguments.b, conv.problem.k * conv.geometry.taps() * bytes_of(Spec::kFilter));
-  prefetch_start<20480>(conv.arguments.a, conv.input.extent(conv.problem.n) * bytes_of(Spec::kInput));
-}
-
 template <class Spec, template <class, class> class Gather>
 class ResidentFprop {
   using Plan = ResidentPlan<Spec>;

@@ -7,16 +7,12 @@
 namespace tilegen::native {
 
 template <class Spec>
-TILEGEN_DEVICE void fprop(const tilegen_problem& problem, const tilegen_arguments& arguments) {
+TILEGEN_DEVICE void resident(const tilegen_problem& problem, const tilegen_arguments& arguments) {
   griddepcontrol_launch_dependents();
-  const auto stream = [&] {
-    const Convolution<Spec> conv(problem, arguments);
-    if (warp_index() == Spec::kThreads / 32 - 5) prefetch_operands(conv);
-    StreamedFprop<Spec>(conv).run();
-  };
+  const auto stream = [&] { StreamedFprop<Spec>(Convolution<Spec>(problem, arguments)).run(); };
   if constexpr (Spec::kFixed) {
     constexpr auto kPlan = ResidentPlan<Spec>::fixed();
-    if constexpr (Spec::kStreamed || kPlan.rows == 0) {
+    if constexpr (kPlan.rows == 0) {
       stream();
     } else if constexpr (kPlan.unrolls) {
       ResidentFprop<Spec, UnrolledGather>::run(problem, arguments, kPlan);

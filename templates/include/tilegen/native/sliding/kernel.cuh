@@ -1,17 +1,10 @@
-// The input's gradient: by sliding, if the filter fits in shared memory and the kernel is not for patches; else
-// streamed.
+// dgrad as a window that slides down dy, if the filter fits in shared memory; else streamed.
 #pragma once
 
 #include "tilegen/native/sliding/consumer.cuh"
 #include "tilegen/native/streamed/dgrad.cuh"
 
 namespace tilegen::native {
-
-template <class Spec>
-TILEGEN_CONSTEXPR bool is_for_patches() {
-  if constexpr (Spec::kFixed) return Spec::kStreamed;
-  return Spec::kColumns > 16;
-}
 
 // For what does not slide. Wide tiles are slow to compile, so only a kernel whose own layer needs them has them.
 template <class Spec>
@@ -27,20 +20,16 @@ TILEGEN_CONSTEXPR int fallback_columns() {
 }
 
 template <class Spec>
-TILEGEN_DEVICE void dgrad(const tilegen_problem& problem, const tilegen_arguments& arguments) {
+TILEGEN_DEVICE void sliding(const tilegen_problem& problem, const tilegen_arguments& arguments) {
   const Convolution<Spec> conv(problem, arguments);
   griddepcontrol_launch_dependents();
-  if constexpr (is_for_patches<Spec>()) {
-    StreamedDgrad<Spec, Spec::kColumns>(conv).run();
-  } else {
-    if constexpr (SlidingShape<Spec>::kPart > 0) {
-      if (Cells::suit(conv.geometry)) {
-        const SlidingPlan<Spec> plan(conv);
-        if (plan.fits()) return SlidingDgrad<Spec>(plan).run();
-      }
+  if constexpr (SlidingShape<Spec>::kPart > 0) {
+    if (Cells::suit(conv.geometry)) {
+      const SlidingPlan<Spec> plan(conv);
+      if (plan.fits()) return SlidingDgrad<Spec>(plan).run();
     }
-    StreamedDgrad<Spec, fallback_columns<Spec>()>(conv).run();
   }
+  StreamedDgrad<Spec, fallback_columns<Spec>()>(conv).run();
 }
 
 }  // namespace tilegen::native

@@ -30,16 +30,16 @@ struct SlidingPanels {
   // One warpgroup loads. Where a column has many channels a single consumer keeps up. Its band is narrower, and so
   // its slide longer, with fewer rows that other blocks read too.
   static constexpr bool kSharesRows = kGeometry.filter.d == 1 && (kGeometry.filter.h > kGeometry.stride.h);
-  static constexpr int kColumnChannels = fold_across(kGeometry) * Spec::kColumns;
+  static constexpr int kColumnChannels = fold_across(kGeometry) * Spec::kUsualK;
   static constexpr bool kIsNarrow =
       multiplies_in_place(Spec::kFilter) && !kGeometry.planar_output && kSharesRows && kColumnChannels >= 256;
   static constexpr int kConsumers = kIsNarrow ? 1 : Spec::kThreads / kWarpgroupThreads - 1,
                        kConsumerWarps = 4 * kConsumers;
   static constexpr int kBandColumns = 64 * kConsumers;
 
-  // A stage is a panel with a slice of K from each column. A fitted kernel is sized for a K of `Spec::kColumns`.
+  // A stage is a panel with a slice of K from each column. A fitted kernel is sized for a K of `Spec::kUsualK`.
   static constexpr int kBytes = bytes_of(Spec::kFilter), kStageBytes = kBandColumns * kPanelBytes;
-  static constexpr int kSliceBytes = Spec::kFixed ? lesser(Spec::kColumns * kBytes, kPanelBytes) : kPanelBytes;
+  static constexpr int kSliceBytes = Spec::kFixed ? lesser(Spec::kUsualK * kBytes, kPanelBytes) : kPanelBytes;
   static constexpr int kSlice = kSliceBytes / kBytes, kSliceSteps = kSliceBytes / kStepBytes;
   static_assert(kSliceSteps > 0 && kPanelSteps % kSliceSteps == 0, "a slice must be one, two or four steps");
 
@@ -63,7 +63,7 @@ struct SlidingPanels {
   // Likewise for so many values, whose sums must also fit in registers.
   static TILEGEN_CONSTEXPR bool part_fits(const Cells& cells, int values) {
     return values <= 128 && cells.h.lags() * values <= kMostColumns &&
-           has_room(cells, columns(cells, values), ceil_div(Spec::kColumns, kSlice));
+           has_room(cells, columns(cells, values), ceil_div(Spec::kUsualK, kSlice));
   }
 
   // A fold in depth makes one load of dy serve several depths.
@@ -117,7 +117,7 @@ struct SlidingShape : SlidingPanels<Spec> {
 
   // Registers cannot be indexed, so with run-time geometry the rows take turns and no sums roll.
   static constexpr int kLagsDown = kCells.h.lags();
-  static constexpr int kPart = Spec::kFixed ? P::part_for(kCells) : P::columns(kCells, Spec::kColumns);
+  static constexpr int kPart = Spec::kFixed ? P::part_for(kCells) : P::columns(kCells, 8);
   static constexpr int kColumns = P::columns(kCells, kPart);
 
   // With run-time geometry, rows are folded into the MMA's spare columns, so that they share their turns.

@@ -52,7 +52,7 @@ TILEGEN_DEVICE void sum_gradient(const tilegen_problem& problem, const tilegen_a
 }
 
 template <class Spec>
-TILEGEN_DEVICE void wgrad(const tilegen_problem& problem, const tilegen_arguments& arguments) {
+TILEGEN_DEVICE void split_k(const tilegen_problem& problem, const tilegen_arguments& arguments) {
   griddepcontrol_launch_dependents();
   if (arguments.pass == 0) {
     sum_gradient<Spec>(problem, arguments);

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "tilegen/native/epilogue/output.cuh"
+#include "tilegen/native/load/prefetch.cuh"
 #include "tilegen/native/load/window_rows.cuh"
 #include "tilegen/native/streamed/stream.cuh"
 
@@ -30,7 +31,10 @@ class StreamedFprop {
     filter_width_ = copy_width(same_order_ ? taps_ * kBytes | uintptr_t(conv.arguments.b) : kBytes);
   }
 
-  TILEGEN_DEVICE void run() const { Stream<Spec, StreamedFprop>(*this).run(); }
+  TILEGEN_DEVICE void run() const {
+    if (warp_index() == Spec::kThreads / 32 - 5) prefetch_operands(conv_);
+    Stream<Spec, StreamedFprop>(*this).run();
+  }
 
   TILEGEN_DEVICE StreamShape shape() const { return {conv_.problem.n, conv_.output.size, conv_.problem.k, 1}; }
 

@@ -1,0 +1,97 @@
+//! Plans wgrad as a GEMM whose inner dimension, the pixels, is split among the blocks.
+
+use itertools::{Itertools, iproduct};
+use tilegen_manifest::{
+    ConvKind, Problem,
+    native::{Algorithm, Block, Cost, Launch, Tiled},
+};
+
+use super::{
+    Planner,
+    candidate::{Candidate, Coverage},
+    generation::Generation,
+    resident::TILE_OVERHEAD,
+    tiling::{self, pixel_elements, taps},
+};
+
+/// One warpgroup can add up the blocks' sums.
+const REDUCTION: Block = Block { threads: 128, shared_memory: 128 * 16 };
+
+pub struct SplitK;
+
+impl Planner for SplitK {
+    fn takes(&self, layer: &Problem) -> bool {
+        tiling::is_dense(layer, ConvKind::Wgrad)
+    }
+
+    fn fitted(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
+        let needed = slots(layer).div_ceil(64);
+        let is_roomy = generation.version >= 80 && layer.input.element.bits() == 16;
+        let likeliest = match layer.k {
+            ..=32 => 32,
+            65..=96 if is_roomy => 96,
+            // Each tile of channels gathers the windows again, which only large ones make costly.
+            97.. if is_roomy && needed >= 3 => {
+                tiling::cheapest(tiling::widths(generation.widest_tile), layer.k, TILE_OVERHEAD)[0]
+            }
+            _ => 64,
+        };
+        let other = if likeliest > 64 { 64 } else { 32 };
+        let fit = |(strip_width, columns)| {
+            // A consumer holds `tiles` times 64 of the window's slots. A second tile halves the look-ups of pixels,
+            // and a further consumer spares a large window a second pass over dy.
+            let is_large = needed > 6 && columns <= 64 && is_roomy;
+            let warpgroups = if is_large { generation.warpgroups } else { generation.roomy_warpgroups() };
+            let has_room = columns <= if generation.version >= 80 { 64 } else { 32 };
+            let tiles = if has_room && needed != 1 && needed != u64::from(warpgroups - 1) { 2 } else { 1 };
+            let coverage = Coverage::fixed_channels(layer, strip_width, columns);
+            let block = Shape { warpgroups, tiles, columns };
+            let mut candidate = block.candidate(generation, layer, coverage, tiling::fitted_cost(layer, 32));
+            // Launches overlap from Hopper on, if the accumulators leave the second one registers.
+            if generation.version >= 90 && is_roomy && !is_large && tiles * columns <= 64 {
+                candidate.launch.later_block = Some(REDUCTION);
+                // Each block also takes 1 KiB for the driver.
+                candidate.launch.shared_memory -= REDUCTION.shared_memory + 1024;
+            }
+            candidate
+        };
+        iproduct!(tiling::strip_widths(layer), [likeliest, other]).unique().map(fit).collect()
+    }
+
+    fn general(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
+        let cost = tiling::general_cost(Tiled::OutputChannels);
+        let candidate = |columns| {
+            let block = Shape { warpgroups: generation.roomy_warpgroups(), tiles: 1, columns };
+            block.candidate(generation, layer, Coverage::few_channels(layer, columns), cost)
+        };
+        [64, 32].map(candidate).into()
+    }
+}
+
+struct Shape {
+    warpgroups: u32,
+    tiles: u32,
+    columns: u32,
+}
+
+impl Shape {
+    fn candidate(self, generation: Generation, layer: &Problem, coverage: Coverage, cost: Cost) -> Candidate {
+        let Self { warpgroups, tiles, columns } = self;
+        let rows = 64 * tiles * (warpgroups - 1);
+        Candidate {
+            algorithm: Algorithm::SplitK { rows, columns },
+            coverage,
+            tile: [rows, columns, 256 / layer.input.element.bits()],
+            launch: Launch { passes: 2, workspace_per_block: 4 * rows * columns, ..generation.persistent(warpgroups) },
+            cost,
+            suits: true,
+        }
+    }
+}
+
+/// The window's taps, with each run of them that lie side by side padded to whole pairs.
+fn slots(layer: &Problem) -> u64 {
+    let pixel = pixel_elements(layer);
+    let run = pixel * u64::from(layer.filter_size[2]);
+    (taps(layer) / run).saturating_mul((run + pixel * u64::from(layer.pad_begin[2]) % 2).next_multiple_of(2))
+}

@@ -1,0 +1,72 @@
+//! What the planners of ungrouped convolutions share: the layers that they take, and how they cut them up.
+
+use std::cmp::Reverse;
+
+use tilegen_manifest::{
+    ConvKind,
+    DataType::{Bf16, F16, F32, S8, Tf32, U8},
+    Problem, TensorLayout,
+    native::{Cost, Launch, Tiled},
+};
+
+/// Whether the layer is a `conv_kind` in one group, of types that the kernels have.
+pub fn is_dense(layer: &Problem, conv_kind: ConvKind) -> bool {
+    let [input, filter, output] = [layer.input, layer.filter, layer.output].map(|tensor| tensor.element);
+    let is_float = |element| matches!(element, F16 | Bf16 | Tf32 | F32);
+    let has_types = match conv_kind {
+        ConvKind::Fprop => {
+            let multiplies = is_float(filter) && input == filter || filter == S8 && input == S8;
+            let takes_bytes = input == U8 && (is_float(filter) || filter == S8);
+            (multiplies || takes_bytes) && (is_float(output) || matches!(output, S8 | U8))
+        }
+        ConvKind::Dgrad => is_float(filter) && output == filter && is_float(input),
+        ConvKind::Wgrad => is_float(input) && output == input && (filter == input || filter == F32),
+    };
+    layer.conv_kind == conv_kind && layer.groups == 1 && has_types
+}
+
+/// The elements of one output channel's filter.
+pub fn taps(layer: &Problem) -> u64 {
+    layer.filter_size.iter().fold(layer.c.into(), |taps, &size| taps.saturating_mul(size.into()))
+}
+
+/// The elements of one pixel that lie side by side in a row of the input.
+pub fn pixel_elements(layer: &Problem) -> u64 {
+    if layer.input.layout == TensorLayout::ChannelsFirst { 1 } else { layer.c.into() }
+}
+
+/// The tile of a block in which one warpgroup produces, and each of the others holds 64 rows.
+pub fn tile(layer: &Problem, launch: &Launch, columns: u32) -> [u32; 3] {
+    [(launch.threads - 128) / 2, columns, 256 / layer.filter.element.bits()]
+}
+
+/// The columns that a tile may have, up to `widest`.
+pub fn widths(widest: u32) -> impl Iterator<Item = u32> {
+    [8, 16, 32, 64, 96, 128, 192].into_iter().filter(move |&width| width <= widest)
+}
+
+/// The two widths that cover so many `columns` at the least cost, if a tile costs as much as `overhead` more.
+pub fn cheapest(widths: impl Iterator<Item = u32>, columns: u32, overhead: u32) -> Vec<u32> {
+    let mut widths: Vec<u32> = widths.collect();
+    widths.sort_by_key(|&width| (u64::from(columns.div_ceil(width)) * u64::from(width + overhead), Reverse(width)));
+    widths.truncate(2);
+    widths
+}
+
+/// Rows are cut into equal strips, which are very wide only if there are few rows to stack. The second is for tuning.
+pub fn strip_widths(layer: &Problem) -> [u32; 2] {
+    let [_, height, width] = layer.output_size();
+    let fewest = width.div_ceil(if height < 4 { 1024 } else { 160 });
+    [fewest, if width > 32 { 2 * fewest } else { 1 }]
+        .map(|strips| width.div_ceil(strips).next_multiple_of(if strips == 1 { 4 } else { 16 }) as u32)
+}
+
+/// For a kernel that is compiled for the layer's channels: the fewer those are, the more it gains from that.
+pub fn fitted_cost(layer: &Problem, tile_overhead: u32) -> Cost {
+    Cost { precedence: 2 * layer.c, tiled: Tiled::OutputChannels, tile_overhead }
+}
+
+/// For a kernel that reads its geometry at run time, and so yields to every fitted one.
+pub fn general_cost(tiled: Tiled) -> Cost {
+    Cost { precedence: 1 << 30, tiled, tile_overhead: 32 }
+}
