@@ -5,17 +5,22 @@ use include_dir::{Dir, include_dir};
 /// Headers that are copied to the output's `include/` as they are.
 pub static INCLUDE: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/include");
 
-/// The Python package that is copied to the output's `python/`.
-pub static PYTHON: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/python");
+static PYTHON: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/../python/tilegen");
 
 /// Tera templates, named by their path.
 pub static TERA: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/tera");
 
 /// The path and text of every file in `folder` and its subfolders.
 pub fn files_below(folder: &'static Dir<'static>) -> Vec<(&'static str, &'static str)> {
-    let text = |file: &'static include_dir::File<'static>| {
-        let path = file.path().to_str().expect("embedded paths are UTF-8");
-        (path, file.contents_utf8().expect("embedded files are UTF-8"))
-    };
     folder.files().map(text).chain(folder.dirs().flat_map(files_below)).collect()
+}
+
+/// The Python modules that use a library. The package's subfolders build one, and only the wheel has them.
+pub fn python_modules() -> impl Iterator<Item = (&'static str, &'static str)> {
+    PYTHON.files().map(text)
+}
+
+fn text(file: &'static include_dir::File<'static>) -> (&'static str, &'static str) {
+    let path = file.path().to_str().expect("embedded paths are UTF-8");
+    (path, file.contents_utf8().expect("embedded files are UTF-8"))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tilegen_manifest::Manifest;
-use tilegen_templates::{PYTHON, files_below};
+use tilegen_templates::python_modules;
 
 use super::File;
 
@@ -11,5 +11,5 @@ pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
         path: format!("python/{}/{path}", manifest.name),
         contents: contents.to_owned(),
     };
-    Ok(files_below(&PYTHON).into_iter().map(file).collect())
+    Ok(python_modules().map(file).collect())
 }

@@ -88,17 +88,18 @@ class RegistryError(RuntimeError):
 
 
 class Registry:
-    """The library that was built with this package. Its functions act on the calling thread's current GPU."""
+    """A library, by default the one built with this package. Its functions act on the calling thread's current GPU."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path | None = None) -> None:
         package = Path(__file__).resolve().parent
-        path = package.parents[1] / "lib" / f"lib{package.name}.so"
+        path = path or package.parents[1] / "lib" / f"lib{package.name}.so"
+        prefix = path.stem.removeprefix("lib")
         if not path.is_file():
             raise FileNotFoundError(f"there is no {path}; make it with `tilegen build`")
         library = ctypes.CDLL(str(path))
 
         def function(name: str, result: Any, *parameters: Any) -> Any:
-            return ctypes.CFUNCTYPE(result, *parameters)((f"{package.name}_{name}", library))
+            return ctypes.CFUNCTYPE(result, *parameters)((f"{prefix}_{name}", library))
 
         problem, arguments = POINTER(Problem), POINTER(Arguments)
         self._takes = function("takes", c_int32, c_int32, problem, arguments, c_int32)
