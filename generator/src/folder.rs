@@ -6,12 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub const LOCK: &str = "lock";
 pub const UNWRITABLE_CACHE: &str = "cannot write to the cache; set TILEGEN_CACHE to another folder";
 
 /// The lock file of a folder, which is created if need be. Closing the file releases the lock, as does any death.
 pub fn lock_file(folder: &Path) -> io::Result<File> {
     fs_err::create_dir_all(folder)?;
-    Ok(fs_err::OpenOptions::new().read(true).write(true).create(true).open(folder.join("lock"))?.into_file())
+    Ok(fs_err::OpenOptions::new().read(true).write(true).create(true).open(folder.join(LOCK))?.into_file())
 }
 
 /// Waits until no other thread or process holds the folder's lock.

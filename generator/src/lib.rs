@@ -13,6 +13,7 @@ mod listing;
 pub mod output;
 mod parameters;
 pub mod problems;
+mod process;
 pub mod render;
 mod request;
 mod select;

@@ -5,7 +5,8 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    io::{BufWriter, Write},
+    io::{self, BufWriter, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
         Mutex,
@@ -15,7 +16,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use blake3::Hash;
-use fs_err as fs;
+use fs_err::{self as fs, os::unix::fs::OpenOptionsExt};
 use tilegen_manifest::is_inner_path;
 
 use crate::{
@@ -81,11 +82,13 @@ impl Output {
         Ok(())
     }
 
-    /// Like [`Self::write`], for the contents and permissions of another file.
+    /// Like [`Self::write`], for another file. The copy is executable if that is, under the present umask.
     pub fn copy(&self, path: &str, source: &Path) -> Result<()> {
         if self.claim(path, hash(source)?)? {
             let temporary = self.temporary();
-            fs::copy(source, &temporary)?;
+            let mode = if fs::metadata(source)?.mode() & 0o100 == 0 { 0o666 } else { 0o777 };
+            let mut copy = fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&temporary)?;
+            io::copy(fs::File::open(source)?.file_mut(), copy.file_mut())?;
             self.install(&temporary, path)?;
         }
         Ok(())

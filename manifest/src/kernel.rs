@@ -77,6 +77,16 @@ pub struct Build {
     pub registers: u32,
     /// Bytes per block, static and dynamic together.
     pub shared_memory: u32,
+    /// Absent only from the manifests of release 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spills: Option<Spills>,
+}
+
+/// What did not fit in registers: the bytes that a thread's code stores to local memory, and loads from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Spills {
+    pub stores: u32,
+    pub loads: u32,
 }
 
 impl Kernel {

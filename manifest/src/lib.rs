@@ -16,7 +16,7 @@ mod vocabulary;
 pub use arch::{Arch, Features, ParseArchError};
 pub use choice::Choice;
 pub use gpu::{GpuModel, products_per_cycle};
-pub use kernel::{Build, Design, Kernel, Operand};
+pub use kernel::{Build, Design, Kernel, Operand, Spills};
 pub use manifest::{Manifest, ReadError, SCHEMA_VERSION, is_identifier, is_inner_path};
 pub use parameters::{Field, NativeParameters, Parameter, Scalar};
 pub use problem::{Epilogue, Problem, Tensor};

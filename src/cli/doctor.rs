@@ -5,7 +5,7 @@ use clap::Args;
 use itertools::Itertools;
 use tilegen::gpu;
 use tilegen_generator::{
-    compile::cache::Cache,
+    compile::{cache::Cache, try_toolchain},
     toolchain::{self, Host, NotFetched, Toolchain},
 };
 
@@ -30,12 +30,12 @@ impl Doctor {
         };
         let host = Host::find(&options).map(|host| format!("{}, {}", host.compiler.display(), host.version));
         let cutlass = options.cutlass_dir().map(|root| root.display().to_string());
-        let writable = Cache::open(&options.cache_dir()?);
+        let opened = Cache::open(&options.cache_dir()?);
         let findings = [
             ("C++", host),
             ("CUDA", or_fetched(cuda(&options))),
             ("CUTLASS", or_fetched(cutlass)),
-            ("Cache", writable.and_then(|_| cache::describe(&options))),
+            ("Cache", opened.and_then(|_| cache::describe(&options))),
             ("GPU", Ok(gpus())),
         ];
         let lines = findings.iter().map(|(subject, finding)| match finding {
@@ -49,7 +49,9 @@ impl Doctor {
 }
 
 fn cuda(options: &toolchain::Options) -> Result<String> {
-    let cuda = Toolchain::find(options)?.cuda;
+    let toolchain = Toolchain::find(options)?;
+    try_toolchain(&toolchain)?;
+    let cuda = toolchain.cuda;
     let (version, architectures) = (cuda.version.iter().join("."), cuda.architectures.iter().sorted().join(" "));
     Ok(format!("{}, version {version}, for {architectures}", cuda.nvcc.display()))
 }

@@ -10,6 +10,11 @@ static PYTHON: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/../python/tilege
 /// Tera templates, named by their path.
 pub static TERA: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/tera");
 
+/// The text of a header below [`INCLUDE`].
+pub fn header(path: &str) -> &'static str {
+    INCLUDE.get_file(path).and_then(|file| file.contents_utf8()).expect("the header is embedded")
+}
+
 /// The path and text of every file in `folder` and its subfolders.
 pub fn files_below(folder: &'static Dir<'static>) -> Vec<(&'static str, &'static str)> {
     folder.files().map(text).chain(folder.dirs().flat_map(files_below)).collect()

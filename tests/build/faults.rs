@@ -34,7 +34,7 @@ fn killed_at_any_moment() {
 }
 
 #[test]
-fn killed_while_its_compiler_lives_on() {
+fn killed_while_compiling() {
     let site = site_without_kernel();
     let mut job = start(&mut site.build());
     wait_until(|| fs::read_to_string(site.path("log")).is_ok_and(|log| log.contains("--keep")));
@@ -45,13 +45,16 @@ fn killed_while_its_compiler_lives_on() {
 }
 
 #[test]
-fn control_c_leaves_no_compiler_running() {
-    let site = site_without_kernel();
-    let job = start(site.build().env("FAULT", "hang"));
-    wait_until(|| site.path("log.pid").exists());
-    let status = format!("/proc/{}/status", fs::read_to_string(site.path("log.pid")).unwrap().trim());
-    signal(job, "INT");
-    wait_until(|| fs::read_to_string(&status).ok().is_none_or(|status| status.contains("zombie")));
+fn no_signal_leaves_a_compiler_running() {
+    for name in ["INT", "TERM", "HUP", "KILL"] {
+        let site = site_without_kernel();
+        let mut job = start(site.build().env("FAULT", "hang"));
+        wait_until(|| site.path("log.pid").exists());
+        let status = format!("/proc/{}/status", fs::read_to_string(site.path("log.pid")).unwrap().trim());
+        site.command("sh").args(["-c", &format!("kill -{name} {}", job.id())]).succeeds();
+        job.wait().unwrap();
+        wait_until(|| fs::read_to_string(&status).ok().is_none_or(|status| status.contains("zombie")));
+    }
 }
 
 #[test]
@@ -82,12 +85,25 @@ fn a_read_only_folder() {
     site.build().succeeds();
     let is_root = fs::metadata(site.0.path()).unwrap().uid() == 0;
     let runner: &[&str] = if is_root { &["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] } else { &[] };
-    for (folder, advice) in [("cache", "TILEGEN_CACHE"), ("emitted", "emitted")] {
-        site.command("chmod").args(["-R", "a-w", folder]).succeeds();
-        site.build_under(runner).fails_with(&["Permission denied", advice]);
-        site.command("chmod").args(["-R", "u+w", folder]).succeeds();
-        site.assert_same_as_clean();
+    site.command("chmod").args(["-R", "a-w", "cache", "emitted"]).succeeds();
+    site.build_under(runner).fails_with(&["Permission denied", "emitted"]);
+    site.assert_same_as_clean();
+
+    site.build_under(runner).args(["--out", "warm"]).succeeds();
+    assert_same(&files(&site.path("warm")), &CLEAN.1);
+    site.write("layers.csv", TWO_LAYERS);
+    site.build_under(runner).args(["--out", "warm"]).fails_with(&["Permission denied", "TILEGEN_CACHE"]);
+    site.command("chmod").args(["-R", "u+w", "."]).succeeds();
+}
+
+#[test]
+fn files_from_the_cache_follow_the_present_umask() {
+    let site = Site::warm();
+    site.command("chmod").args(["-R", "go-rwx", "cache"]).succeeds();
+    for part in [&["--shard", "1/1"][..], &[]] {
+        site.build_under(&["sh", "-c", "umask 002; exec \"$@\"", "-"]).args(part).succeeds();
     }
+    assert_eq!(site.command("find").args(["emitted", "!", "-perm", "-664"]).succeeds(), "");
 }
 
 #[test]

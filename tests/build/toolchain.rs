@@ -25,6 +25,42 @@ fn a_missing_or_old_compiler_is_explained() {
     assert!(!site.path("cache/tools").exists());
 }
 
+/// The headers declare `rsqrt` as glibc 2.42's do.
+#[test]
+fn a_system_newer_than_cuda_builds_the_same_kernel() {
+    let site = Site::cold();
+    let mathcalls = "#include_next <bits/mathcalls.h>
+        #if !defined __GLIBC_USE_IEC_60559_FUNCS_EXT_C23 || __GLIBC_USE_IEC_60559_FUNCS_EXT_C23
+        extern double rsqrt(double) noexcept;
+        #endif\n";
+    site.write("new/bits/mathcalls.h", mathcalls);
+    let flags = format!("-isystem {}", site.path("new").display());
+    site.build().env("SPY_FLAGS", &flags).succeeds();
+    let cubin = PathBuf::from(&site.manifest().kernels[0].builds[0].cubin);
+    assert!(site.output()[&cubin] == CLEAN.1[&cubin]);
+}
+
+#[test]
+fn a_host_compiler_that_nvcc_cannot_use_is_explained() {
+    let site = Site::cold();
+    site.write("new/bits/mathcalls.h", "#ifdef __CUDACC__\n#error too new\n#endif\n#include_next <bits/mathcalls.h>\n");
+    let mut doctor = site.command(TILEGEN);
+    doctor.args(["doctor", "--cuda"]).arg(spy("nvcc"));
+    for command in [&mut doctor, &mut site.build()] {
+        command.env("SPY_FLAGS", format!("-isystem {}", site.path("new").display()));
+        command.fails_with(&["an empty kernel", "too new", "--host-compiler"]);
+    }
+}
+
+#[test]
+fn before_cuda_12_8_nvcc_compiles_the_host_side_too() {
+    let site = Site::cold();
+    site.build().env("FAULT", "earlier").succeeds();
+    assert!(!site.calls().iter().any(|call| call.contains("-fatbin ") || call.contains("FATBINS")));
+    let registry = unsafe { tilegen::Registry::open(site.path("emitted/lib/libtilegen_kernels.so")) }.unwrap();
+    assert_eq!(registry.kernels().len(), 1);
+}
+
 #[test]
 fn an_empty_variable_counts_as_unset() {
     let site = Site::warm();

@@ -81,7 +81,9 @@ pub struct Cache {
 impl Cache {
     pub fn open(root: &Path) -> Result<Self> {
         let limit = limit()?;
-        let lock = folder::lock_file(root).context(folder::UNWRITABLE_CACHE)?;
+        // A cache that this user can only read still serves what it holds, and its owner may be cleaning it.
+        let lock = folder::lock_file(root).or_else(|_| File::open(root.join(folder::LOCK)));
+        let lock = lock.context(folder::UNWRITABLE_CACHE)?;
         lock.lock_shared()?;
         Ok(Self { root: root.to_owned(), limit, lock })
     }
@@ -127,7 +129,7 @@ impl Cache {
         make: impl FnOnce(&Path, &Path) -> Result<Vec<String>>,
     ) -> Result<Entry> {
         let home = self.root.join(OBJECTS).join(key);
-        let _lock = folder::lock(&home)?;
+        let _lock = folder::lock(&home).context(folder::UNWRITABLE_CACHE)?;
         if let Some(entry) = self.find(key, header_digest) {
             return Ok(entry);
         }

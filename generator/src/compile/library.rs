@@ -31,10 +31,11 @@ pub fn is_large(listing: &dyn Listing) -> Result<bool> {
     Ok(listing.count().max(builds) >= MANY)
 }
 
-pub(super) fn registry_steps(output: &Output) -> impl Iterator<Item = Result<Step>> {
+pub(super) fn registry_steps(output: &Output, session: &Session) -> impl Iterator<Item = Result<Step>> {
+    let code = if session.toolchain.cuda.loads_fatbins() { "-DTILEGEN_FATBINS" } else { "" };
     let sources = output.paths().into_iter().filter(|path| path.starts_with("src/registry/") && path.ends_with(".cpp"));
-    sources.map(|source| {
-        let flags = format!("-std=c++17 -O2 -DNDEBUG -fPIC -Iinclude -Icuda -MD -MF {DEPENDENCIES}");
+    sources.map(move |source| {
+        let flags = format!("-std=c++17 -O2 -DNDEBUG {code} -fPIC -Iinclude -Icuda -MD -MF {DEPENDENCIES}");
         Ok(Step {
             inputs: vec![(source.clone(), Input::Text(fs_err::read_to_string(output.root().join(&source))?))],
             commands: vec![(Tool::HostCompiler, words(&format!("{flags} -c {source} -o {OBJECT}")))],

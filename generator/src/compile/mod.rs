@@ -9,6 +9,7 @@ mod scratch;
 mod session;
 mod shard;
 mod step;
+mod trial;
 pub(crate) mod unit;
 
 use std::{
@@ -30,6 +31,7 @@ pub use scratch::Scratch;
 use session::Session;
 pub use shard::Shard;
 pub(crate) use step::VARIABLES;
+pub use trial::try_toolchain;
 use unit::Unit;
 
 /// How to compile. None of it changes which kernels there are.
@@ -74,7 +76,7 @@ pub fn build(manifest: &mut Manifest, out: &Path, options: &Options) -> Result<B
 pub fn build_shard(manifest: &Manifest, out: &Path, options: &Options, shard: Shard) -> Result<PathBuf> {
     let (output, session) = start(manifest, out, options)?;
     let units = shard.share(Unit::all(manifest));
-    let steps: Result<Vec<_>> = units.iter().map(|unit| unit.step(output.root(), options)).collect();
+    let steps: Result<Vec<_>> = units.iter().map(|unit| unit.step(output.root(), &session)).collect();
     let folder = steps.and_then(|steps| shard.store(&session.run(&steps)?, output.root()));
     finish(folder, manifest, output, session)
 }
@@ -85,7 +87,7 @@ pub fn build_rules(manifest: &Manifest, out: &Path, options: &Options) -> Result
     let empty = Manifest { kernels: Vec::new(), choices: Vec::new(), ..manifest.clone() };
     let (output, session) = start(&empty, out, options)?;
     render::registry::write_table(manifest, Linkage::RulesOnly, &output)?;
-    let steps: Vec<_> = library::registry_steps(&output).try_collect()?;
+    let steps: Vec<_> = library::registry_steps(&output, &session).try_collect()?;
     let library = library::link(&empty, &[], &session.run(&steps)?, &session, &output);
     finish(library, &empty, output, session)
 }
@@ -109,8 +111,8 @@ fn finish<T>(compiled: Result<T>, manifest: &Manifest, output: Output, session: 
 
 fn compile_and_link(manifest: &mut Manifest, output: &Output, session: &Session) -> Result<Built> {
     let units = Unit::all(manifest);
-    let kernel_steps = units.iter().map(|unit| unit.step(output.root(), session.options));
-    let steps: Vec<_> = kernel_steps.chain(library::registry_steps(output)).try_collect()?;
+    let kernel_steps = units.iter().map(|unit| unit.step(output.root(), session));
+    let steps: Vec<_> = kernel_steps.chain(library::registry_steps(output, session)).try_collect()?;
     let entries = session.run(&steps)?;
     let (kernel_entries, registry_entries) = entries.split_at(units.len());
 

@@ -1,11 +1,11 @@
-//! Writes the PTX and cubins, and reads each kernel's entry, registers and shared memory from the compiler's output.
+//! Writes the PTX and cubins, and reads each kernel's entry, registers, spills and shared memory from the compiler's output.
 
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use rayon::prelude::*;
 use regex::Regex;
-use tilegen_manifest::{Arch, Build, Design, Kernel};
+use tilegen_manifest::{Arch, Build, Design, Kernel, Spills};
 
 use super::{cache::Entry, session::LOG, unit::Unit};
 use crate::output::Output;
@@ -38,6 +38,7 @@ fn publish_unit(unit: &Unit, entry: &Entry, output: &Output) -> Result<Vec<(usiz
                 entry: usage.entry.to_owned(),
                 registers: usage.registers,
                 shared_memory: usage.static_shared_memory + dynamic_shared_memory(kernel, &ptx_text),
+                spills: Some(usage.spills),
             };
             builds.push((*index, build));
         }
@@ -50,20 +51,23 @@ struct Usage<'a> {
     entry: &'a str,
     registers: u32,
     static_shared_memory: u32,
+    spills: Spills,
 }
 
 /// What `ptxas -v` says of the entry that is called `symbol`, or is a template of a type called `SYMBOL_kernel`.
 fn usage<'a>(log: &'a str, symbol: &str, architecture: Arch) -> Option<Usage<'a>> {
+    const FIGURES: &str = r"(?:([0-9]+) bytes spill stores, ([0-9]+) bytes spill loads\n.*)?Used ([0-9]+) registers";
     static USED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"Used (\d+) registers(?:.*?(\d+) bytes smem)?").expect("it is valid"));
+        LazyLock::new(|| Regex::new(&format!("{FIGURES}(?:.*?([0-9]+) bytes smem)?")).expect("it is valid"));
     let kernel_type = format!("{symbol}_kernel");
     let (mangled, target) = (format!("{}{kernel_type}", kernel_type.len()), format!(" for 'sm_{architecture}'"));
     log.split("Compiling entry function '").skip(1).find_map(|report| {
         let (entry, rest) = report.split_once('\'')?;
         ((entry == symbol || entry.contains(&mangled)) && rest.starts_with(&target)).then_some(())?;
         let used = USED.captures(rest)?;
-        let number = |group| used.get(group)?.as_str().parse().ok();
-        Some(Usage { entry, registers: number(1)?, static_shared_memory: number(2).unwrap_or(0) })
+        let number = |group| used.get(group).and_then(|digits| digits.as_str().parse().ok()).unwrap_or(0);
+        let [stores, loads, registers, static_shared_memory] = [1, 2, 3, 4].map(number);
+        Some(Usage { entry, registers, static_shared_memory, spills: Spills { stores, loads } })
     })
 }
 
@@ -84,6 +88,8 @@ mod tests {
     fn reads_the_right_entry_and_architecture() {
         let log = "\
 ptxas info    : Compiling entry function '_Z6KernelI9ab_kernelEv' for 'sm_90a'
+ptxas info    : Function properties for _Z6KernelI9ab_kernelEv
+    40 bytes stack frame, 36 bytes spill stores, 52 bytes spill loads
 ptxas info    : Used 168 registers, used 2 barriers, 1024 bytes smem
 ptxas info    : Compiling entry function 'b' for 'sm_90a'
 ptxas info    : Used 20 registers, used 0 barriers
@@ -91,6 +97,7 @@ ptxas info    : Compiling entry function 'b' for 'sm_90'
 ptxas info    : Used 10 registers, used 1 barriers, 16 bytes smem, 360 bytes cmem[0]";
         let figures = |symbol, arch| usage(log, symbol, arch).map(|it| (it.registers, it.static_shared_memory));
         assert_eq!(figures("ab", Arch::specific(90)), Some((168, 1024)));
+        assert_eq!(usage(log, "ab", Arch::specific(90)).unwrap().spills, Spills { stores: 36, loads: 52 });
         assert_eq!(figures("b", Arch::specific(90)), Some((20, 0)));
         assert_eq!(figures("b", Arch::portable(90)), Some((10, 16)));
         assert_eq!(figures("ab", Arch::portable(80)), None);

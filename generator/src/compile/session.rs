@@ -12,7 +12,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -23,6 +23,7 @@ use super::{
     cache::{Cache, Entry},
     jobs, shard,
     step::{self, DEPENDENCIES, Step},
+    trial::{Unusable, try_toolchain},
 };
 use crate::{
     counted,
@@ -100,8 +101,10 @@ impl<'a> Session<'a> {
         bar.finish_and_clear();
 
         let (made, failures): (Vec<_>, Vec<_>) = results?.into_iter().partition_result();
-        let failures = failures.iter().map(|failure| format!("{failure:#}")).join("\n\nerror: ");
-        ensure!(failures.is_empty(), failures);
+        if !failures.is_empty() {
+            try_toolchain(&self.toolchain).or_else(|error| if error.is::<Unusable>() { Err(error) } else { Ok(()) })?;
+            bail!(failures.iter().map(|failure| format!("{failure:#}")).join("\n\nerror: "));
+        }
         for (index, entry) in missing.into_iter().zip(made) {
             entries[index] = Some(entry);
         }
@@ -130,6 +133,7 @@ impl<'a> Session<'a> {
             for (name, folder) in &self.links {
                 symlink(folder, work.join(name))?;
             }
+            step.lay_out(work)?;
             let started = SystemTime::now();
             let log = step.run(work, results, &self.toolchain, self.launcher.as_deref())?;
             let warnings = step::diagnostics(&log);

@@ -1,11 +1,13 @@
 //! Splits a build among machines. A shard is a folder of cache entries, which the link step takes them from.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
 use anyhow::{Result, anyhow};
+use fs_err::File;
 use itertools::Itertools;
 
 use super::{cache::Entry, step::Step};
@@ -47,7 +49,8 @@ impl Shard {
             let cache = entry.folder.ancestors().nth(2).expect("an entry lies below its key");
             fs_err::create_dir_all(store.join(entry.folder.strip_prefix(cache)?))?;
             for file in folder::files(&entry.folder)? {
-                fs_err::copy(&file, store.join(file.strip_prefix(cache)?))?;
+                // Not `fs::copy`, which would pass on the permissions of whoever filled the cache.
+                io::copy(&mut File::open(&file)?, &mut File::create(store.join(file.strip_prefix(cache)?))?)?;
             }
         }
         Ok(store)

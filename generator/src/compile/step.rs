@@ -15,6 +15,7 @@ use itertools::Itertools;
 
 use crate::{
     fingerprint::{self, digest_of},
+    process,
     toolchain::Toolchain,
 };
 
@@ -94,8 +95,8 @@ impl Step {
         digest_of(tools.into_iter().chain(variables).chain(commands).chain(inputs).chain(outputs))
     }
 
-    /// Runs the commands in `work`, moves the outputs to `results`, and returns what the commands printed.
-    pub fn run(&self, work: &Path, results: &Path, toolchain: &Toolchain, launcher: Option<&Path>) -> Result<String> {
+    /// Puts the inputs in `work`.
+    pub fn lay_out(&self, work: &Path) -> Result<()> {
         for (name, input) in &self.inputs {
             let place = work.join(name);
             fs_err::create_dir_all(place.parent().unwrap_or(work))?;
@@ -104,11 +105,16 @@ impl Step {
                 Input::File { path, .. } => symlink(path, place)?,
             }
         }
+        Ok(())
+    }
+
+    /// Runs the commands in `work`, moves the outputs to `results`, and returns what the commands printed.
+    pub fn run(&self, work: &Path, results: &Path, toolchain: &Toolchain, launcher: Option<&Path>) -> Result<String> {
         let mut log = String::new();
         for (tool, arguments) in &self.commands {
             let mut command = tool.command(toolchain, launcher);
             let program = command.get_program().display().to_string();
-            let output = command.args(arguments).current_dir(work).output();
+            let output = process::output(command.args(arguments).current_dir(work));
             let output = output.with_context(|| format!("cannot run {program}"))?;
             log += &String::from_utf8_lossy(&[output.stdout, output.stderr].concat());
             if !output.status.success() {

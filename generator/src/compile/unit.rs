@@ -7,15 +7,19 @@ use itertools::Itertools;
 use tilegen_manifest::{Arch, Backend, Design, Features, Kernel, Manifest, cutlass::Api};
 
 use super::{
-    Options,
     fallback::fallbacks,
+    session::Session,
     step::{DEPENDENCIES, Input, Step, Tool, words},
 };
 
 /// The name of a compiled file's object.
 pub const OBJECT: &str = "unit.o";
-/// The flags that decide what code a kernel gets. The emitted CMake file passes them too.
-pub const DEVICE_FLAGS: &str = "-DNDEBUG --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -Xfatbin=-compress-all";
+/// The flags that decide what code a kernel gets. The emitted CMake file passes them too. nvcc would refuse any host
+/// compiler that is newer than itself, untried.
+pub const DEVICE_FLAGS: &str =
+    "-DNDEBUG --expt-relaxed-constexpr -Wno-deprecated-gpu-targets -Xfatbin=-compress-all -allow-unsupported-compiler";
+/// Headers that come before the system's, where those are too new for nvcc.
+pub const COMPAT_INCLUDES: &str = "include/tilegen/compat";
 /// Where headers are, below CUTLASS's root.
 pub const CUTLASS_INCLUDES: &[&str] = &["include", "tools/util/include", "tools/library/include", "tools/library/src"];
 
@@ -67,25 +71,26 @@ impl<'a> Unit<'a> {
         real.chain(ptx).map(|(arch, code)| format!("-gencode=arch=compute_{arch},code={code}")).collect()
     }
 
-    pub(super) fn step(&self, out: &Path, options: &Options) -> Result<Step> {
+    pub(super) fn step(&self, out: &Path, session: &Session) -> Result<Step> {
         let source = self.source;
-        let mut nvcc = words(&format!("-std=c++17 {DEVICE_FLAGS} -Iinclude -Xptxas=-v --keep -MD -MF {DEPENDENCIES}"));
+        let mut nvcc = words(&format!("-std=c++17 {DEVICE_FLAGS} -Iinclude -I{COMPAT_INCLUDES} -Xptxas=-v --keep"));
+        nvcc.extend(words(&format!("-MD -MF {DEPENDENCIES}")));
         nvcc.extend(self.gencodes());
-        nvcc.extend_from_slice(&options.nvcc_flags);
-        let mut inputs = vec![(source.to_owned(), Input::Text(fs_err::read_to_string(out.join(source))?))];
-        let commands = if self.backend() != Backend::Cutlass {
-            // Two thirds of nvcc's fixed cost go to the host side, of which these kernels need only the registration.
-            nvcc.extend(words(&format!("-fatbin {source} -o unit.fatbin")));
-            let symbols = self.kernels.iter().map(|(_, kernel)| format!("KERNEL({})", kernel.symbol)).unique().join("");
-            let stub = format!("#define KERNELS {symbols}\n{}", include_str!("host_stub.cpp"));
-            inputs.push(("host_stub.cpp".to_owned(), Input::Text(stub)));
-            // No launcher: it would not see that the stub embeds the fatbin.
-            let host =
-                words(&format!("-std=c++17 -fPIC -fvisibility=hidden -fno-exceptions -c host_stub.cpp -o {OBJECT}"));
-            vec![(Tool::Nvcc, nvcc), (Tool::HostDriver, host)]
-        } else {
+        nvcc.extend_from_slice(&session.options.nvcc_flags);
+        if self.backend() == Backend::Cutlass {
             nvcc.extend(CUTLASS_INCLUDES.iter().map(|folder| format!("-Icutlass/{folder}")));
-            nvcc.extend(words("-O1 -Xcompiler=-fPIC,-fvisibility=hidden,-fno-strict-aliasing"));
+        }
+        let mut inputs = vec![(source.to_owned(), Input::Text(fs_err::read_to_string(out.join(source))?))];
+        let commands = if self.backend() != Backend::Cutlass && session.toolchain.cuda.loads_fatbins() {
+            nvcc.extend(words(&format!("-fatbin {source} -o unit.fatbin")));
+            inputs.push(("embed.cpp".to_owned(), Input::Text(self.embedding())));
+            // No launcher: it would not see that the object holds the fatbin.
+            let embed = words(&format!("-std=c++17 -w -fPIC -fvisibility=hidden -c embed.cpp -o {OBJECT}"));
+            vec![(Tool::Nvcc, nvcc), (Tool::HostDriver, embed)]
+        } else {
+            nvcc.extend(words(
+                "-O1 -Xcompiler=-fPIC,-fvisibility=hidden,-fno-strict-aliasing,-Wno-deprecated-literal-operator",
+            ));
             nvcc.extend(words(&format!("-c {source} -o {OBJECT}")));
             vec![(Tool::Nvcc, nvcc)]
         };
@@ -97,6 +102,19 @@ impl<'a> Unit<'a> {
             outputs: self.outputs(),
             memory: self.memory(),
         })
+    }
+
+    /// C++ that holds `unit.fatbin`, and defines each kernel's symbol as a `Fatbin`.
+    fn embedding(&self) -> String {
+        let header = tilegen_templates::header("tilegen/registry/fatbin.h");
+        let symbols = self.kernels.iter().map(|(_, kernel)| &kernel.symbol).unique();
+        let definitions =
+            symbols.map(|symbol| format!(r#"Fatbin {symbol} = {{image, "{symbol}", nullptr}};"#)).join("");
+        format!(
+            r#"{header} using tilegen::registry::Fatbin;
+            asm(R"(.pushsection .nv_fatbin, "a"; .balign 8; image: .incbin "unit.fatbin"; .popsection)");
+            extern "C" {{ extern const unsigned char image[]; {definitions} }}"#
+        )
     }
 
     /// nvcc puts only as much of the architecture in a kept file's name as tells it from the others.

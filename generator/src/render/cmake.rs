@@ -10,7 +10,7 @@ use crate::{
     Listing,
     compile::{
         library::{SYSTEM_LIBRARIES, is_large},
-        unit::{CUTLASS_INCLUDES, DEVICE_FLAGS, Unit},
+        unit::{COMPAT_INCLUDES, CUTLASS_INCLUDES, DEVICE_FLAGS, Unit},
     },
 };
 
@@ -20,6 +20,7 @@ struct Values<'a> {
     version: &'a str,
     groups: Vec<Group<'a>>,
     device_flags: &'a str,
+    compat_includes: &'a str,
     /// Empty if no kernel needs them.
     cutlass_includes: &'a [&'a str],
     system_libraries: &'a [&'a str],
@@ -47,6 +48,7 @@ pub fn files(listing: &dyn Listing) -> Result<Vec<File>> {
         version: env!("CARGO_PKG_VERSION"),
         groups: groups.sorted().collect(),
         device_flags: DEVICE_FLAGS,
+        compat_includes: COMPAT_INCLUDES,
         cutlass_includes: if needs_cutlass { CUTLASS_INCLUDES } else { &[] },
         system_libraries: SYSTEM_LIBRARIES,
         is_large: is_large(listing)?,

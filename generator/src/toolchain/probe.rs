@@ -69,6 +69,11 @@ impl Host {
 }
 
 impl Cuda {
+    /// Whether its runtime has `cudaLibraryLoadData`.
+    pub fn loads_fatbins(&self) -> bool {
+        self.version >= [12, 8, 0]
+    }
+
     pub(super) fn probe(nvcc: &Path, host: &Host, options: &Options) -> Result<Self> {
         check_shell_safe(nvcc, "move the toolkit, or set TILEGEN_CACHE to another folder")?;
         remembered(options, nvcc, || {

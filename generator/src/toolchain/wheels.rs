@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::{Options, locate};
 use crate::{
     fingerprint::{Fingerprint, digest_of},
-    folder,
+    folder, process,
 };
 
 const TOOLS: &str = "tools";
@@ -83,14 +83,14 @@ impl Wheels {
         fs_err::create_dir_all(&attempts)?;
         let attempt = tempfile::tempdir_in(&attempts)?;
         fs_err::write(attempt.path().join("requirements.txt"), self.requirements)?;
-        let pip = pip()?
-            .args(["install", "--quiet", "--disable-pip-version-check", "--no-input", "--no-user"])
+        let mut pip = pip()?;
+        pip.args(["install", "--quiet", "--disable-pip-version-check", "--no-input", "--no-user"])
             .args(["--no-compile", "--no-deps", "--only-binary=:all:", "--require-hashes"])
             .args(["--requirement=requirements.txt", "--target=packages"])
             .env("PIP_REQUIRE_VIRTUALENV", "false")
             .env("TMPDIR", attempt.path())
-            .current_dir(attempt.path())
-            .output()?;
+            .current_dir(attempt.path());
+        let pip = process::output(&mut pip)?;
         ensure!(pip.status.success(), "pip failed ({}):\n{}", pip.status, String::from_utf8_lossy(&pip.stderr).trim());
         let fetched = attempt.path().join("packages");
         self.links.iter().try_for_each(|(link, target)| symlink(target, fetched.join(link)))?;

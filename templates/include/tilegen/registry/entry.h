@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "tilegen/problem.h"
+#include "tilegen/registry/fatbin.h"
 #include "tilegen/registry/host_kernel.h"
 #include "tilegen/registry/types.h"
 
@@ -36,9 +37,16 @@ struct ArchitectureRange {
   int32_t least, greatest;
 };
 
+// What a kernel's symbol stands for, unless it is a HostKernel.
+#ifdef TILEGEN_FATBINS
+using DeviceCode = Fatbin;
+#else
+using DeviceCode = void(tilegen_problem, tilegen_arguments);
+#endif
+
 // A kernel that needs no host code of its own.
 struct Launch {
-  void (*kernel)(tilegen_problem, tilegen_arguments);
+  DeviceCode* code;
   int32_t threads, shared_memory, blocks_per_multiprocessor, passes;
   uint64_t workspace_per_block;
   struct {

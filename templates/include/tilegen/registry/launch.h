@@ -78,14 +78,36 @@ inline bool current_gpu(Verdict& verdict, int32_t kernel_count, Gpu*& gpu) {
   return true;
 }
 
+// Gives the kernel as the runtime's calls take it. A fatbin is loaded when it is first needed, and stays so.
+inline cudaError_t load(DeviceCode* code, const void*& kernel) {
+#ifdef TILEGEN_FATBINS
+  if ((kernel = __atomic_load_n(&code->kernel, __ATOMIC_ACQUIRE))) return cudaSuccess;
+  cudaLibrary_t library;
+  cudaKernel_t loaded;
+  if (const cudaError_t error = cudaLibraryLoadData(&library, code->image, nullptr, nullptr, 0, nullptr, nullptr, 0)) {
+    return error;
+  }
+  void* first = nullptr;
+  const cudaError_t error = cudaLibraryGetKernel(&loaded, library, code->entry);
+  if (error || !__atomic_compare_exchange_n(&code->kernel, &first, loaded, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+    cudaLibraryUnload(library);
+  }
+  return error ? error : load(code, kernel);
+#else
+  kernel = reinterpret_cast<const void*>(code);
+  return cudaSuccess;
+#endif
+}
+
 // Grants the kernel its shared memory and finds how many of its blocks the GPU holds at once, unless that is `known`.
 inline cudaError_t prepare(const Entry& entry, const Target& target, std::atomic<Start>& known, Start& start) {
   if ((start = known.load()).grid != 0) return cudaSuccess;
   const Launch& launch = entry.launch;
-  const void* kernel = reinterpret_cast<const void*>(launch.kernel);
+  const void* kernel;
   int resident = 0;
   cudaFuncAttributes code;
-  cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, launch.shared_memory);
+  cudaError_t error = load(launch.code, kernel);
+  if (!error) error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, launch.shared_memory);
   if (!error) error = cudaFuncGetAttributes(&code, kernel);
   if (!error) {
     error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, launch.threads, launch.shared_memory);
@@ -102,6 +124,8 @@ inline cudaError_t launch(const Entry& entry, const Target& target, std::atomic<
                           tilegen_arguments arguments, cudaStream_t stream) {
   const auto attempt = [&] {
     Start start;
+    const void* kernel;
+    if (const cudaError_t error = load(entry.launch.code, kernel)) return error;
     if (const cudaError_t error = prepare(entry, target, known, start)) return error;
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -112,7 +136,7 @@ inline cudaError_t launch(const Entry& entry, const Target& target, std::atomic<
     void* parameters[] = {&problem, &arguments};
     cudaError_t error = cudaSuccess;
     for (arguments.pass = 0; !error && arguments.pass < entry.launch.passes; ++arguments.pass) {
-      error = cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(entry.launch.kernel), parameters);
+      error = cudaLaunchKernelExC(&config, kernel, parameters);
       if (const auto& later = entry.launch.later_block; later.threads) {
         config.blockDim = later.threads, config.dynamicSmemBytes = later.shared_memory;
       }

@@ -31,8 +31,11 @@ struct Question {
   }
 };
 
+// Compares all but the padding after the last field. The binding names every field, so a new one stops the build here.
 inline bool same_problem(const tilegen_problem& a, const tilegen_problem& b) {
-  return memcmp(&a, &b, offsetof(tilegen_problem, activation) + sizeof a.activation) == 0;
+  [[maybe_unused]] const auto& [conv_kind, n, c, k, groups, input_size, filter_size, stride, dilation, pad_begin,
+                                pad_end, accumulator, input, filter, output, bias, scale, last] = a;
+  return memcmp(&a, &b, reinterpret_cast<const char*>(&last + 1) - reinterpret_cast<const char*>(&a)) == 0;
 }
 
 // The winner on this very model of GPU, or else on one of its architecture; -1 if there is none.
