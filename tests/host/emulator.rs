@@ -96,8 +96,15 @@ type RunGrid = unsafe extern "C" fn(
 
 impl Compiled {
     pub fn run(&self, case: &Case, blocks: u32) -> Result<(), String> {
+        self.run_and_inspect(case, blocks, |_| {})
+    }
+
+    pub fn run_and_inspect(&self, case: &Case, blocks: u32, inspect: impl FnOnce(&RawArguments)) -> Result<(), String> {
         let mut fault = String::new();
-        let verdict = case.run_on_host(|problem, arguments| fault = self.launch(case, problem, arguments, blocks));
+        let verdict = case.run_on_host(|problem, arguments| {
+            fault = self.launch(case, problem, arguments, blocks);
+            inspect(arguments);
+        });
         if fault.is_empty() { verdict.map_err(|mismatch| mismatch.to_string()) } else { Err(fault) }
     }
 

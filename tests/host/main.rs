@@ -3,9 +3,12 @@
 
 mod emulator;
 
-use emulator::Emulator;
+use emulator::{Compiled, Emulator};
 use rayon::prelude::*;
-use tilegen::case::{Case, Recipe, draw};
+use tilegen::{
+    abi::Slot,
+    case::{Case, Recipe, draw},
+};
 use tilegen_generator::{Request, problems};
 use tilegen_manifest::{Backend, ConvKind, DataType, Kernel, Problem, Tensor, TensorLayout};
 
@@ -35,13 +38,17 @@ fn check_fitted(architecture: &str, conv_kind: ConvKind, csv: &str) {
     check(architecture, request);
 }
 
-fn check_case(recipe: Recipe) {
-    let problems = vec![problems::NamedProblem { name: String::new(), problem: recipe.problem }];
+/// The kernel that an untuned build has for a problem.
+fn compiled_for(problem: Problem) -> Compiled {
+    let problems = vec![problems::NamedProblem { name: String::new(), problem }];
     let architecture = "90a".parse().unwrap();
     let request = Request { problems, architectures: vec![architecture], ..Request::default() };
     let emulator = Emulator::new(&request, architecture);
-    let case = Case::new(Recipe { guard: 0, ..recipe });
-    assert_eq!(emulator.compile(&emulator.manifest.kernels[0]).run(&case, 2), Ok(()));
+    emulator.compile(&emulator.manifest.kernels[0])
+}
+
+fn check_case(recipe: Recipe) {
+    assert_eq!(compiled_for(recipe.problem).run(&Case::new(Recipe { guard: 0, ..recipe }), 2), Ok(()));
 }
 
 fn check_named(architecture: &str, kernels: &str) {
@@ -179,6 +186,30 @@ fn wgrad_kernels() {
     );
     check_named("90a", "sm90_f16_wgrad_few_channels_k64");
     check_named("70", "sm70_f32_wgrad_few_channels_k32, sm70_tf32_wgrad_few_channels_k32");
+}
+
+/// The pixels that fill up a tile's last step repeat its last one, with a gradient of zero.
+#[test]
+fn wgrad_keeps_an_infinity() {
+    let layer = Problem { conv_kind: ConvKind::Wgrad, ..Problem::new(1, [1, 5, 9], 1, 8, [1, 3, 3]) };
+    let [one, infinity] = [0x3c00u16, 0x7c00].map(u16::to_le_bytes);
+    let mut case = Case::new(Recipe { guard: 0, ..Recipe::new(layer, 1) });
+    case.buffers.get_mut(&Slot::A).unwrap().pattern = one.repeat(8);
+    case.buffers.get_mut(&Slot::B).unwrap().pattern = infinity.repeat(8);
+    let outcome = compiled_for(layer).run_and_inspect(&case, 2, |arguments| {
+        assert_eq!(unsafe { arguments.result.cast::<[[u8; 2]; 72]>().read() }, [infinity; 72]);
+    });
+    assert_eq!(outcome, Ok(()));
+}
+
+/// Sizes that overflow at compile time go to a kernel that reads them at run time.
+#[test]
+fn huge_strides_and_padding() {
+    let layer = Problem::new(1, [1, 1, 100], 4, 16, [1, 1, 11]);
+    let strides = [(ConvKind::Wgrad, i32::MAX as u32), (ConvKind::Wgrad, 4_000_000), (ConvKind::Dgrad, 4_000_000)];
+    let strided = strides.map(|(conv_kind, stride)| Problem { conv_kind, stride: [1, 1, stride], ..layer });
+    let padded = Problem { stride: [1, 1, 1 << 28], pad_begin: [0, 0, 1 << 30], ..layer };
+    [&strided[..], &[padded]].concat().into_par_iter().for_each(|problem| check_case(Recipe::new(problem, 1)));
 }
 
 /// Shapes that random cases seldom are.

@@ -32,6 +32,15 @@ TILEGEN_CONSTEXPR int split_off(T& x, uint32_t by) {
   return whole - x * by;
 }
 
+// So many items in so many shares, of which the first have one more than the `least`.
+struct EvenSplit {
+  uint32_t least, larger;
+
+  TILEGEN_DEVICE EvenSplit(uint32_t items, uint32_t shares) : least(items), larger(split_off(least, shares)) {}
+  TILEGEN_DEVICE int begin(uint32_t share) const { return least * share + lesser(share, larger); }
+  TILEGEN_DEVICE int size(uint32_t share) const { return least + (share < larger); }
+};
+
 // Divides by multiplying. Exact while the dividend times the divisor is below 2^31.
 class Divisor {
  public:

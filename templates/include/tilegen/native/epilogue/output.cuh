@@ -1,33 +1,14 @@
-// Turns an MMA's sums into the output: scale, bias, old result, activation, rounding and the store.
+// Writes a warp's accumulators to the output: rows are pixels, and columns are channels.
 #pragma once
 
 #include "tilegen/native/core/convolution.cuh"
-#include "tilegen/native/epilogue/activation.cuh"
+#include "tilegen/native/epilogue/epilogue.cuh"
 
 namespace tilegen::native {
 
-// Where a row of sums goes: its pixel's first channel, unless it is past the end of the tile.
-struct Destination {
-  char* at;
-  bool exists;
-};
-
-// A channel's scale, with alpha in it, and its bias. An s32 bias is in the units of the sum, and so is scaled too.
-template <class Spec>
-TILEGEN_DEVICE Bits<8> factors_of(const Convolution<Spec>& conv, int channel) {
-  const tilegen_problem& problem = conv.problem;
-  const float scale = problem.scale ? load_element(problem.scale, conv.arguments.scale, channel) : 1;
-  if (is_integer(Spec::kFilter) && problem.bias == TILEGEN_S32) {
-    const int bias = load_global<4>(static_cast<const char*>(conv.arguments.bias) + 4 * channel).word[0];
-    return {as_bits(conv.arguments.alpha * scale), as_bits(conv.arguments.alpha * scale * bias)};
-  }
-  const float bias = problem.bias ? load_element(problem.bias, conv.arguments.bias, channel) : 0;
-  return {as_bits(conv.arguments.alpha * scale), as_bits(bias)};
-}
-
 // Serves `Spec::kColumns` output channels from `first_channel` on.
 template <class Spec>
-class Epilogue {
+class OutputWriter {
   static constexpr tilegen_type kType = Spec::kOutput;
   static constexpr int kBytes = bytes_of(kType);
   static constexpr int kColumns = Spec::kColumns;
@@ -49,7 +30,7 @@ class Epilogue {
     return geometry.planar_output ? 2 * quad + row : quad + 8 * row;
   }
 
-  TILEGEN_DEVICE Epilogue(const Convolution<Spec>& conv, Shared factors, int first_channel, int channels = kColumns)
+  TILEGEN_DEVICE OutputWriter(const Convolution<Spec>& conv, Shared factors, int first_channel, int channels = kColumns)
       : conv_(conv),
         factors_(factors),
         first_channel_(first_channel),
@@ -68,11 +49,12 @@ class Epilogue {
   TILEGEN_DEVICE void stage_factors() const {
     const int i = thread_index();
     if (i >= kColumns) return;
-    const Bits<8> factors = factors_of(conv_, first_channel_ + lesser(i, channels_ - 1));
-    store_shared<4>(factors_ + 4 * i, {factors.word[1]});
-    store_shared<4>(factors_ + 4 * (kColumns + i), {factors.word[0]});
+    const Factors factors = epilogue().factors(first_channel_ + lesser(i, channels_ - 1));
+    store_shared<4>(factors_ + 4 * i, {as_bits(factors.bias)});
+    store_shared<4>(factors_ + 4 * (kColumns + i), {as_bits(factors.scale)});
   }
 
+  // Each row goes to its pixel's first channel.
   template <class Accumulator>
   TILEGEN_DEVICE void write(Accumulator& accumulator, Destination (&rows)[Accumulator::kRows]) const {
 #pragma unroll 1
@@ -99,63 +81,46 @@ class Epilogue {
     int channels[2];
     int64_t channel_bytes;
 
-    TILEGEN_DEVICE Pair(const Epilogue& epilogue, const Destination* rows, int channel)
-        : channel(channel), channel_bytes(epilogue.conv_.output.c * kBytes) {
+    TILEGEN_DEVICE Pair(const OutputWriter& writer, const Destination* rows, int channel)
+        : channel(channel), channel_bytes(writer.conv_.output.c * kBytes) {
 #pragma unroll
       for (int row = 0; row < 2; ++row) {
         first[row] = rows[row].at + channel * channel_bytes;
-        channels[row] = rows[row].exists ? epilogue.channels_ - channel : -kVector;
+        channels[row] = rows[row].exists ? writer.channels_ - channel : -kVector;
       }
+    }
+
+    TILEGEN_DEVICE Destination operator()(int i) const {
+      const int row = i / kMine, offset = channel_of(i % kMine);
+      return {first[row] + offset * channel_bytes, offset < channels[row]};
     }
 
     template <int Step = 1, int End = 2 * kMine, class Visit>
     TILEGEN_DEVICE void each_element(Visit visit) const {
 #pragma unroll
-      for (int i = 0; i < End; i += Step) {
-        const int row = i / kMine, offset = channel_of(i % kMine);
-        visit(i, first[row] + offset * channel_bytes, offset < channels[row]);
-      }
+      for (int i = 0; i < End; i += Step) visit(i, (*this)(i).at, (*this)(i).exists);
     }
   };
 
+  TILEGEN_DEVICE Epilogue<Spec> epilogue() const { return {conv_.problem, conv_.arguments}; }
+
   template <class Accumulator>
   TILEGEN_DEVICE void write_part(const Accumulator& accumulator, const Pair& pair) const {
-    const float alpha = conv_.arguments.alpha;
-    const auto sum = [&](int i) { return accumulator(i / kMine, i % kMine); };
     float values[2 * kMine];
-    // Factors cost as much shared-memory traffic as a small MMA, so only those in use are read.
-    if (conv_.problem.scale) {
-      each_factor<2>(pair.channel, [&](int i, const float* f) { values[i] = fmaf(sum(i), f[1], f[0]); });
-    } else if (conv_.problem.bias) {
-      each_factor<1>(pair.channel, [&](int i, const float* f) { values[i] = fmaf(sum(i), alpha, f[0]); });
-    } else {
-      each_factor<0>(pair.channel, [&](int i, const float*) { values[i] = sum(i) * alpha; });
-    }
-    if (conv_.arguments.beta != 0) {
-      pair.each_element([&](int i, char* at, bool exists) {
-        values[i] += conv_.arguments.beta * load_element<kType>(at, 0, exists);
-      });
-    }
-    activate(values, conv_.problem.activation, conv_.arguments.negative_slope);
+#pragma unroll
+    for (int i = 0; i < 2 * kMine; ++i) values[i] = accumulator(i / kMine, i % kMine);
+    epilogue().apply(values, [&](int i) { return factors_of(pair.channel, i % kMine); }, pair);
     store<Accumulator>(pair, values);
   }
 
-  // Visits each value of a pair with the first `Count` of its channel's bias and scale.
-  template <int Count, class Visit>
-  TILEGEN_DEVICE void each_factor(int channel, Visit visit) const {
+  // Neighbours share their loads.
+  TILEGEN_DEVICE Factors factors_of(int first_channel, int mine) const {
     constexpr int kAtOnce = lesser(kVector, 4);
-#pragma unroll
-    for (int first = 0; first < kMine; first += kAtOnce) {
-      const Shared at = factors_ + 4 * (channel + channel_of(first));
-      using Factors = Bits<4 * kAtOnce>;
-      const Factors biases = Count > 0 ? load_shared<4 * kAtOnce>(at) : Factors{};
-      const Factors scales = Count > 1 ? load_shared<4 * kAtOnce>(at + 4 * kColumns) : Factors{};
-#pragma unroll
-      for (int i = 0; i < 2 * kAtOnce; ++i) {
-        const float factors[2] = {as_float(biases.word[i / 2]), as_float(scales.word[i / 2])};
-        visit(i % 2 * kMine + first + i / 2, factors);
-      }
-    }
+    const auto load = [&](Shared table) {
+      const Shared at = table + 4 * (first_channel + channel_of(mine / kAtOnce * kAtOnce));
+      return as_float(load_shared<4 * kAtOnce>(at).word[mine % kAtOnce]);
+    };
+    return {load(factors_ + 4 * kColumns), load(factors_)};
   }
 
   // Neighbouring lanes trade halves, so that each has one pixel of both one's channels. Then a store of single

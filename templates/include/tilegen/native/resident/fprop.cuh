@@ -1,60 +1,18 @@
 // The forward pass for a filter that stays in shared memory.
 //
-// The block's last warpgroup loads the patches under its tiles into a pipeline. The other warps stage the filter once,
-// then take turns at the tiles' pixels: gather their windows from the patch into the MMA, and store.
+//   input  --producer--> pipeline of patches --gather--> A in registers --+
+//                                                                         +--MMA--> accumulator --> output
+//   filter --consumers, once-------------------------->  B in panels -----+
+//
+// The block's last warpgroup copies the patch of input under each tile. The consumer warps take turns at its pixels.
 #pragma once
 
-#include "tilegen/native/epilogue/output.cuh"
 #include "tilegen/native/load/patch.cuh"
 #include "tilegen/native/load/prefetch.cuh"
 #include "tilegen/native/resident/gather.cuh"
+#include "tilegen/native/resident/plan.cuh"
 
 namespace tilegen::native {
-
-// How shared memory is divided: the filter's panels, the epilogue's factors, the gather's table, and the pipeline.
-template <class Spec>
-struct ResidentPlan {
-  static constexpr tilegen_type kOperand = Convolution<Spec>::kOperand;
-  static constexpr int kBytes = bytes_of(kOperand);
-  static constexpr Unit kUnit = unit_for(kOperand, Spec::kColumns);
-  static constexpr int kTabledBatch = kUnit == Unit::kFma ? 1 : 2;
-  // The rows times steps that an unrolled gather may hold in registers at a time.
-  static constexpr int kMostRowSteps = kUnit == Unit::kWgmma && Spec::kThreads <= 512 && Spec::kColumns <= 64 ? 20 : 12;
-  static constexpr bool kIsPlain = kOperand == TILEGEN_F32;
-  static constexpr int kStages = 3;
-
-  Window window;
-  bool unrolls = false;
-  int steps = 0;
-  Shared factors = 0, table = 0, heads = 0, patches = 0;
-  int patch_bytes = 0;
-  int rows = 0;  // of output that a patch serves; 0 if the filter and the patches do not fit
-
-  TILEGEN_CONSTEXPR ResidentPlan(const Geometry& geometry, int width) : window{geometry, kBytes} {
-    if (!window.is_modest()) return;
-    // Unrolling halves the time of a long window. More steps, or any multiply-adds, would take long to compile.
-    if constexpr (Spec::kFixed && kUnit != Unit::kFma) unrolls = window.with_best_unit().steps() <= 128;
-    if (unrolls) window = window.with_best_unit();
-    if constexpr (Spec::kFixed && kIsPlain) window.unit = window.allows_unit(4) ? 4 : window.allows_unit(2) ? 2 : 1;
-    const bool tabled = !unrolls && !kIsPlain;
-    steps = round_up(window.steps(), tabled ? kTabledBatch : 1);
-    factors = ceil_div(steps, kPanelSteps) * (Spec::kColumns + (kIsPlain ? 4 : 0)) * kPanelBytes;
-    table = factors + Epilogue<Spec>::kSharedBytes;
-    heads = table + (tabled ? steps * kStepBytes / kBytes * 2 : 0);
-    patches = round_up(heads + kStages * kStageHeadBytes, 128);
-    patch_bytes = (Spec::kSharedBytes - patches) / kStages & -128;
-    // The gathers' offsets have 16 bits.
-    rows = window.fit(width, true,
-                      [&](const Window& it) { return it.patch_bytes(1) > 0xffff ? 0 : it.rows_in(patch_bytes); });
-  }
-
-  static TILEGEN_CONSTEXPR ResidentPlan fixed() { return {Spec::geometry(), Spec::kStripWidth}; }
-
-  static TILEGEN_CONSTEXPR int unit() {
-    if constexpr (Spec::kFixed) return fixed().window.unit;
-    return 1;
-  }
-};
 
 template <class Spec, template <class, class> class Gather>
 class ResidentFprop {
@@ -84,10 +42,10 @@ class ResidentFprop {
         loader_(conv, plan.window, conv.arguments.a),
         jobs_(ceil_div(conv.problem.k, Spec::kColumns)) {}
 
-  TILEGEN_DEVICE Epilogue<Spec> epilogue_of(int part) const { return {conv_, plan_.factors, part * Spec::kColumns}; }
+  TILEGEN_DEVICE OutputWriter<Spec> writer_of(int part) const { return {conv_, plan_.factors, part * Spec::kColumns}; }
 
   TILEGEN_DEVICE void produce_jobs(Pipeline& pipeline) const {
-    jobs_.each([&](int part, int share) { load(pipeline, epilogue_of(part), share, jobs_.shares()); });
+    jobs_.each([&](int part, int share) { load(pipeline, writer_of(part), share, jobs_.shares()); });
     cp_async_wait_all();
   }
 
@@ -95,13 +53,13 @@ class ResidentFprop {
     if (warp_index() == kConsumerWarps - 1) prefetch_operands(conv_);
     gather_.stage(32 * kConsumerWarps);
     jobs_.each([&](int part, int) {
-      const auto epilogue = epilogue_of(part);
+      const auto writer = writer_of(part);
       stage_filter(part * Spec::kColumns);
       griddepcontrol_wait();
-      epilogue.stage_factors();
+      writer.stage_factors();
       fence_proxy_async();
       sync_warps<kConsumerWarps>();
-      work(pipeline, epilogue);
+      work(pipeline, writer);
       sync_warps<kConsumerWarps>();
     });
   }
@@ -114,7 +72,7 @@ class ResidentFprop {
     int turns, is_last, lines;
   };
 
-  TILEGEN_DEVICE void load(Pipeline& pipeline, const Epilogue<Spec>& epilogue, int block, int blocks) const {
+  TILEGEN_DEVICE void load(Pipeline& pipeline, const OutputWriter<Spec>& writer, int block, int blocks) const {
     TileWalk tiles(conv_.problem.n, conv_.output.size, plan_.window, plan_.rows, block, blocks);
     int turns_so_far = 0;
     pipeline.produce(tiles, [&](const Stage& stage, const Tile& tile) {
@@ -126,13 +84,13 @@ class ResidentFprop {
       if (tiles.done() || loader_.settles()) turns += -(turns_so_far + turns) & 3;
       turns_so_far = (turns_so_far + turns) & 3;
       if (thread_index() % kWarpgroupThreads == 0) {
-        stage.write(Note{epilogue.pixel_at(tile.n, tile.z, tile.y, tile.x), tile.pixels(), tile.width, tile.by_width,
+        stage.write(Note{writer.pixel_at(tile.n, tile.z, tile.y, tile.x), tile.pixels(), tile.width, tile.by_width,
                          turns, tiles.done(), loader_.lines(tile)});
       }
     });
   }
 
-  TILEGEN_DEVICE void work(Pipeline& pipeline, const Epilogue<Spec>& epilogue) const {
+  TILEGEN_DEVICE void work(Pipeline& pipeline, const OutputWriter<Spec>& writer) const {
     int turn = warp_index();
     const auto settle = [&](Shared patch, const Note& note) {
       loader_.template settle<kConsumerWarps>(patch, note.lines);
@@ -140,27 +98,27 @@ class ResidentFprop {
     pipeline.consume<Note>(loader_.settles(), settle, [&](Shared patch, const Note& note) {
       const int turns = uniform(note.turns);
 #pragma unroll 1
-      for (; turn < turns; turn += kConsumerWarps) convolve(epilogue, note, loader_.origin(patch), turn * kTurnPixels);
+      for (; turn < turns; turn += kConsumerWarps) convolve(writer, note, loader_.origin(patch), turn * kTurnPixels);
       turn -= turns;
     });
   }
 
-  TILEGEN_DEVICE void convolve(const Epilogue<Spec>& epilogue, const Note& note, Shared origin, int first) const {
+  TILEGEN_DEVICE void convolve(const OutputWriter<Spec>& writer, const Note& note, Shared origin, int first) const {
     const uint64_t row_bytes = opaque(conv_.output.h * bytes_of(Spec::kOutput));
     const uint32_t pixel_bytes = conv_.output.w * bytes_of(Spec::kOutput);
     Shared pixels[Accumulator::kRows];
     Destination destinations[Accumulator::kRows];
 #pragma unroll
     for (int row = 0; row < Accumulator::kRows; ++row) {
-      const int wanted = first + row / 2 * 16 + epilogue.pixel_in(conv_.geometry, Accumulator::quad(), row % 2);
+      const int wanted = first + row / 2 * 16 + writer.pixel_in(conv_.geometry, Accumulator::quad(), row % 2);
       const int pixel = lesser(wanted, note.pixels - 1);
       const uint32_t y = note.by_width.quotient(pixel), x = pixel - y * note.width;
       pixels[row] = origin + y * plan_.window.row_step() + x * plan_.window.column_step();
       destinations[row] = {note.corner + y * row_bytes + uint64_t(x) * pixel_bytes, wanted == pixel};
     }
     Accumulator accumulator;
-    gather_.multiply(accumulator, pixels, 0);
-    epilogue.write(accumulator, destinations);
+    gather_.multiply(accumulator, pixels, Plan::kFilter);
+    writer.write(accumulator, destinations);
   }
 
   // Fills the panels with the filters of `Spec::kColumns` channels, in the order of the window's slots.
@@ -173,7 +131,7 @@ class ResidentFprop {
 #pragma unroll 1
     for (int job = warp_index(); job < ceil_div(plan_.steps, kPanelSteps) * kParts; job += kConsumerWarps) {
       const int panel = job / kParts, first_column = job % kParts * kAtOnce;
-      const int channel = first_channel + Epilogue<Spec>::channel_in(first_column);
+      const int channel = first_channel + OutputWriter<Spec>::channel_in(first_column);
       uint32_t words[kAtOnce] = {};
 #pragma unroll
       for (int i = 0; i < kPerWord; ++i) {
@@ -187,7 +145,7 @@ class ResidentFprop {
         griddepcontrol_wait();
 #pragma unroll
         for (int j = 0; j < kAtOnce; ++j) {
-          const int offset = Epilogue<Spec>::channel_in(j);
+          const int offset = OutputWriter<Spec>::channel_in(j);
           words[j] += load_global<kBytes>(first + offset * taps * kBytes, offset < channels).word[0] << 8 * kBytes * i;
         }
       }

@@ -1,7 +1,12 @@
-// The input's gradient for a filter that stays in shared memory, by sliding down dy.
+// The input's gradient for a filter that stays in shared memory, as a window that slides down dy.
 //
-// A warpgroup multiplies each row of dy once for each lag across, shifted by that many columns, and by the weights of
-// all the lags down at once. After each row the sums move on by one row of cells, and the finished ones are written.
+//   a row of dy --producer--> pipeline --A, shifted a column for each lag across--+
+//                                                                                 +--MMA--> accumulator
+//   filter --consumers, once--> B, with the lags down side by side ---------------+
+//
+//   accumulator:  [ finished row of cells | next row | ... | newest row ]  <-- moves left after each row of dy
+//                           |
+//                           +--> the gradient
 #pragma once
 
 #include "tilegen/native/sliding/filter.cuh"
@@ -37,7 +42,7 @@ class SlidingDgrad {
       stage_filter(plan_, job);
       if (const int i = thread_index(); i < Plan::kPart) {
         const int channel = Writer::value_of(plan_, job.part, i / kMine, i % kMine).c;
-        store_shared(Plan::kFactors + 8 * i, factors_of(conv_, channel));
+        Epilogue<Spec>(conv_.problem, conv_.arguments).factors(channel).store(Plan::kFactors + 8 * i);
       }
       fence_proxy_async();
       sync_warps<kConsumerWarps>();

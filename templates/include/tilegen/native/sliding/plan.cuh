@@ -4,6 +4,7 @@
 // one very wide picture. A block goes down a band of that, 64 columns a warpgroup, for one part of the cells' values.
 #pragma once
 
+#include "tilegen/native/core/shared_memory.cuh"
 #include "tilegen/native/pipeline/pipeline.cuh"
 #include "tilegen/native/pipeline/tiles.cuh"
 #include "tilegen/native/sliding/shape.cuh"
@@ -31,19 +32,28 @@ struct WideColumn {
 };
 
 template <class Spec>
+struct SlidingMemory {
+  static constexpr int kMostStages = 8;
+
+  SharedAllocator memory{Spec::kSharedBytes};
+  Shared heads = memory.take(kMostStages * kStageHeadBytes);
+  Shared staged = memory.take(kMbarrierBytes);  // ends a phase when the first filter is there
+  Shared sources = memory.take(SlidingShape<Spec>::kBandColumns * 16, 16);
+  Shared factors = memory.take(SlidingShape<Spec>::kPart * 8);
+  Shared panels = memory.take(0, 1024);  // the filter's, as many as K needs, and then the stages
+};
+
+template <class Spec>
 struct SlidingPlan : SlidingShape<Spec> {
   using S = SlidingShape<Spec>;
 
-  static constexpr int kMostStages = 8;
+  static constexpr int kMostStages = SlidingMemory<Spec>::kMostStages;
 
   // Tensor cores can load squares of 16-bit elements the other way round.
   static constexpr bool kTransposes = S::kBytes == 2 && __CUDA_ARCH__ >= 750;
 
-  // Shared memory: the stages' heads, an mbarrier that the first filter is staged, two tables, the filter, and the
-  // stages.
-  static constexpr Shared kStaged = kMostStages * kStageHeadBytes, kSources = kStaged + 16;
-  static constexpr Shared kFactors = kSources + S::kBandColumns * 16;
-  static constexpr Shared kPanels = round_up(kFactors + S::kPart * 8, 1024);
+  static constexpr Shared kStaged = SlidingMemory<Spec>().staged, kSources = SlidingMemory<Spec>().sources;
+  static constexpr Shared kFactors = SlidingMemory<Spec>().factors, kPanels = SlidingMemory<Spec>().panels;
 
   const Convolution<Spec>& conv;
   const int slices;
@@ -120,39 +130,50 @@ struct SlidingPlan : SlidingShape<Spec> {
     }
   }
 
-  // Bands overlap by a halo. They are dealt whole while each block gets one, and the rows of the rest in equal runs.
+  // Bands overlap by a halo. They are dealt whole while each block gets one, and then a run of the rest's rows.
   template <class Visit>
   TILEGEN_DEVICE void each_slide(const SlidingJob& job, Visit visit) const {
     const int band_cells = S::kBandColumns - halo;
     const uint32_t bands = ceil_div(columns, band_cells);
     const int rounds = bands < job.shares ? 0 : bands / job.shares;
-    const uint32_t left = bands - rounds * job.shares, cuts = job.shares / greater(left, 1u);
-    uint32_t run = left * rows;
-    const uint32_t extra = split_off(run, job.shares);
-    uint32_t run_band = run * job.share + lesser(job.share, extra);
-    int run_begin = split_off(run_band, rows), run_end = run_begin + run + (job.share < extra);
-    // Cutting all the bands alike idles a few blocks, but saves each the start of a second slide.
-    const uint32_t alike = ceil_div(rows, cuts);
-    if (alike < run + S::kLagsDown + (cells.d.fold > 1 || conv.geometry.planar_output ? run / 4 : 0)) {
-      run_band = job.share;
-      const uint32_t cut = split_off(run_band, cuts);
-      uint32_t shorter = rows;
-      const uint32_t longer = split_off(shorter, cuts);
-      run_begin = shorter * cut + lesser(cut, longer);
-      run_end = run_band < left ? run_begin + shorter + (cut < longer) : 0;
-    }
+    const Run last = last_run(job, rounds * job.shares, bands - rounds * job.shares);
 #pragma unroll 1
     for (int i = 0; i < rounds + 2; ++i) {
-      // A run may reach into a second band. Taking that piece first keeps depths in step.
+      // The last run may reach into a second band. Taking that piece first keeps depths in step.
       const int piece = (i - rounds) ^ (job.direction < 0 || keeps_in_step());
-      const uint32_t band = i < rounds ? i * job.shares + job.share : rounds * job.shares + run_band + piece;
-      const int begin = i < rounds || piece ? 0 : run_begin;
-      const int end = i < rounds ? rows : piece ? run_end - rows : lesser(run_end, rows);
-      if (begin < end) visit(slide_over(band * band_cells - halo, job.direction, first_row + begin, first_row + end));
+      const Run run = i < rounds ? Run{i * job.shares + job.share, 0, rows}
+                      : piece    ? Run{last.band + 1, 0, last.end - rows}
+                                 : Run{last.band, last.begin, lesser(last.end, rows)};
+      if (run.begin >= run.end) continue;
+      visit(slide_over(run.band * band_cells - halo, job.direction, first_row + run.begin, first_row + run.end));
     }
   }
 
  private:
+  // Rows of cells, counted from the top of a band.
+  struct Run {
+    uint32_t band;
+    int begin, end;
+  };
+
+  // A block's share of the last few bands: an equal run of all their rows, or a cut of one of them. Cutting all the
+  // bands alike idles a few blocks, but saves each the start of a second slide.
+  TILEGEN_DEVICE Run last_run(const SlidingJob& job, uint32_t first_band, uint32_t bands) const {
+    const EvenSplit equal(bands * rows, job.shares);
+    const uint32_t cuts = job.shares / greater(bands, 1u);
+    const uint32_t second_slide =
+        S::kLagsDown + (cells.d.fold > 1 || conv.geometry.planar_output ? equal.least / 4 : 0);
+    if (ceil_div(rows, cuts) < equal.least + second_slide) {
+      uint32_t band = job.share;
+      const uint32_t cut = split_off(band, cuts);
+      const EvenSplit alike(rows, cuts);
+      return {first_band + band, alike.begin(cut), band < bands ? alike.begin(cut) + alike.size(cut) : 0};
+    }
+    uint32_t band = equal.begin(job.share);
+    const int begin = split_off(band, rows);
+    return {first_band + band, begin, begin + equal.size(job.share)};
+  }
+
   // Whether neighbouring bands read the same pixels, or the same stretches of memory, and had best do so at one time.
   TILEGEN_DEVICE bool keeps_in_step() const { return cells.d.turns() > 1 || conv.geometry.planar_output; }
 

@@ -52,7 +52,8 @@ class SlidingWriter {
         y_step_(slide.direction * cells_.h.length()),
         row_bytes_(opaque(dx_.h * y_step_ * kResultBytes)),
         vectors_(has_vectors(plan)) {
-    quick_rows_ = is_plain(conv_) ? greater(dx_.size.h - cells_.h.length() + 1, 0) : 0;
+    quick_rows_ =
+        Epilogue<Spec>(conv_.problem, conv_.arguments).is_plain() ? greater(dx_.size.h - cells_.h.length() + 1, 0) : 0;
 #pragma unroll
     for (int row = 0; row < 2; ++row) mine_[row] = cell_at(slide, 16 * warp + Accumulator::quad() + 8 * row);
 #pragma unroll

@@ -40,12 +40,12 @@ class SplitKConsumer {
     const auto settle = [&](Shared stage, const Note& note) { loader_.settle(stage, note); };
     pipeline.consume<Note>(loader_.settles(), settle, [&](Shared stage, const Note& note) {
       fence_proxy_async();
-      const int steps = is_idle ? 0 : uniform(note.steps), panels = ceil_div(steps, kPanelSteps);
+      const int pixels = is_idle ? 0 : uniform(note.pixels), panels = ceil_div(pixels, Plan::kPanelPixels);
 #pragma unroll 1
       for (; panel < panels; panel += pixel_warpgroups) {
         const Shared table =
             panel + 1 < panels ? note.table + panel * 2 * Plan::kPanelPixels : stage + plan_.last_table;
-        const Panel mine = {stage, stage + panel * Plan::kPanelSize, table, steps - panel * kPanelSteps};
+        const Panel mine = {stage, stage + panel * Plan::kPanelSize, table, pixels - panel * Plan::kPanelPixels};
         if (plan_.is_transposed()) {
           multiply<Plan::kCanTranspose>(accumulator, rows, mine);
         } else {
@@ -71,7 +71,7 @@ class SplitKConsumer {
 
   struct Panel {
     Shared stage, gradient, table;
-    int steps;  // from its first to the tile's last
+    int pixels;  // from its first to the tile's last
   };
 
   template <bool Transposed>
@@ -82,18 +82,23 @@ class SplitKConsumer {
     };
     if constexpr (Accumulator::kUnit == Unit::kFma) {
 #pragma unroll 1
-      for (int step = 0; step < lesser(panel.steps, kPanelSteps); ++step) {
-        start(step, [&](int, int quad_lane) { return arrange(gather(rows, panel, step, quad_lane)); });
+      for (int step = 0; step < lesser(ceil_div(panel.pixels, Plan::kStepPixels), kPanelSteps); ++step) {
+        start(step, [&](int, int quad_lane) {
+          Gathered gathered[] = {gather(rows, panel, step, quad_lane)};
+          clear_past_end(gathered, panel, step, quad_lane);
+          return arrange(gathered[0]);
+        });
       }
     } else {
 #pragma unroll
       for (int first = 0; first < kPanelSteps; first += kBatch) {
-        if (first > 0 && first >= panel.steps) break;
+        if (first > 0 && first * Plan::kStepPixels >= panel.pixels) break;
         // The loads overlap the previous MMA, which reads its A until it finishes.
         Gathered gathered[kBatch];
 #pragma unroll
         for (int step = 0; step < kBatch; ++step)
           gathered[step] = gather(rows, panel, first + step, Accumulator::quad_lane());
+        clear_past_end(gathered, panel, first, Accumulator::quad_lane());
         if constexpr (kBytes == 2) accumulator.finish();
         start(first, [&](int step, int) { return arrange(gathered[step]); });
         // Tf32 is rounded in the registers that it was loaded into.
@@ -113,6 +118,19 @@ class SplitKConsumer {
           load_indexed<kUnit * kBytes>(panel.stage + row.offset, pixels.word[i % kPixels / 2], i % 2, row.mask).word[0];
     }
     return gathered;
+  }
+
+  // The gradient is zero past the tile's end, but a zero times an infinity is NaN.
+  template <int Steps>
+  TILEGEN_DEVICE void clear_past_end(Gathered (&steps)[Steps], const Panel& panel, int first, int quad_lane) const {
+    const int left = panel.pixels - first * Plan::kStepPixels;
+    if (left >= Steps * Plan::kStepPixels) return;
+    const int mine = left - int(plan_.pixel_at(anew(quad_lane) * kPixels));
+#pragma unroll
+    for (int i = 0; i < Steps * kLoads; ++i) {
+      const int further = plan_.pixel_at(i / kLoads * Plan::kStepPixels + i % kPixels);
+      if (further >= mine) steps[i / kLoads].word[i % kLoads] = 0;
+    }
   }
 
   static TILEGEN_DEVICE typename Accumulator::Fragment arrange(Gathered gathered) {

@@ -1,9 +1,13 @@
 // The filter's gradient as a GEMM whose rows are the window's slots, whose columns are output channels, and whose
-// inner dimension runs over pixels. One more row, of ones, gives the bias's gradient.
+// inner dimension, the pixels, is split among the blocks. One more row, of ones, gives the bias's gradient.
 //
-// The block's last warpgroup loads tiles of the output gradient, and the input under them, into a pipeline. The other
-// warpgroups split the slots, and if those are few, the pixels. Their sums stay in registers to the end, and go to the
-// workspace. A second launch adds up the blocks' sums in a fixed order.
+//   input --producer--> patch --gather--> A in registers --+
+//                                                          +--MMA--> accumulator --> workspace --second launch-->
+//                                                          result
+//   dy    --producer--> B in panels -----------------------+
+//
+// The consumers split the slots, and if those are few, the pixels. Their accumulators stay in registers to the end.
+// The second launch adds up the blocks' sums in a fixed order.
 #pragma once
 
 #include "tilegen/native/split_k/consumer.cuh"

@@ -1,6 +1,7 @@
 // The sizes and the shared memory of the filter-gradient kernel.
 #pragma once
 
+#include "tilegen/native/core/shared_memory.cuh"
 #include "tilegen/native/pipeline/pipeline.cuh"
 #include "tilegen/native/pipeline/tiles.cuh"
 
@@ -51,10 +52,12 @@ struct SplitKPlan {
     // Memory serves smaller tiles a little better, and they cost nothing where they share few rows of input.
     if (window.height() <= 3 && kStages > 2)
       rows = clamp((44 << 10) / (window.width * Spec::kColumns * kBytes), 1, rows);
-    input = ceil_div(rows * window.width, kPanelPixels) * kPanelSize;
-    ones = input + input_bytes(window, rows);
-    last_table = ones + 16;
-    table = last_table + 2 * kPanelPixels;
+    SharedAllocator stage(kStageBytes);
+    stage.take(ceil_div(rows * window.width, kPanelPixels) * kPanelSize);
+    input = stage.take(input_bytes(window, rows));
+    ones = stage.take(16);
+    last_table = stage.take(2 * kPanelPixels);
+    table = stage.take(2 * rows * window.width);
   }
 
   static TILEGEN_CONSTEXPR int unit() {
@@ -95,6 +98,13 @@ struct SplitKPlan {
   // neighbours at once, which share few banks.
   TILEGEN_CONSTEXPR uint32_t shuffled(uint32_t index) const {
     return is_transposed() ? (index & ~5u) | (index & 1) << 2 | (index >> 2 & 1) : index;
+  }
+
+  // A table lists each step's pixels in the order of a fragment: lane by lane, and for each its two words.
+  TILEGEN_CONSTEXPR uint32_t pixel_at(uint32_t entry) const {
+    constexpr uint32_t kPerWord = 4 / kBytes;
+    const uint32_t word = entry / kPerWord % 8;
+    return shuffled(entry / kStepPixels * kStepPixels + (word / 2 + word % 2 * 4) * kPerWord + entry % kPerWord);
   }
 
  private:

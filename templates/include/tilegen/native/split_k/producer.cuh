@@ -14,7 +14,7 @@ class SplitKProducer {
 
  public:
   struct alignas(16) Note {
-    int steps, is_last, lines;
+    int pixels, is_last, lines;
     Shared table;
     int unused[4];
   };
@@ -68,7 +68,7 @@ class SplitKProducer {
         store_shared<2>(stage.buffer + plan_.last_table + 2 * mine, {place_at(entry, tile)});
       } else if (mine == kWarpgroupThreads - 1) {
         const Shared table = plan_.table + (tile.x + tile.width == size().w) * Plan::kStageBytes;
-        stage.write(Note{ceil_div(tile.pixels(), Plan::kStepPixels), tiles.done(), loader_.lines(tile), table});
+        stage.write(Note{tile.pixels(), tiles.done(), loader_.lines(tile), table});
       }
     });
   }
@@ -77,7 +77,7 @@ class SplitKProducer {
   TILEGEN_DEVICE void settle(Shared stage, const Note& note) const {
     if (settles_patch()) loader_.template settle<kConsumerWarps>(stage + plan_.input, note.lines);
     if constexpr (Spec::kInput == TILEGEN_TF32) {
-      round_panels<32 * kConsumerWarps>(stage, ceil_div(note.steps, kPanelSteps) * Plan::kPanelSize);
+      round_panels<32 * kConsumerWarps>(stage, ceil_div(note.pixels, Plan::kPanelPixels) * Plan::kPanelSize);
       fence_proxy_async();
     }
   }
@@ -112,14 +112,9 @@ class SplitKProducer {
         .request(panels);
   }
 
-  // A table lists each step's pixels in the order of a fragment: lane by lane, and for each its two words.
-  // Those past the tile's end have a gradient of zero, and repeat the last pixel.
+  // Pixels past the tile's end repeat the last.
   TILEGEN_DEVICE uint32_t place_at(uint32_t entry, const Tile& tile) const {
-    constexpr uint32_t kPerWord = 4 / kBytes;
-    const uint32_t word = entry / kPerWord % 8;
-    const uint32_t inner =
-        entry / Plan::kStepPixels * Plan::kStepPixels + (word / 2 + word % 2 * 4) * kPerWord + entry % kPerWord;
-    const uint32_t pixel = lesser<int>(plan_.shuffled(inner), tile.pixels() - 1), y = tile.by_width.quotient(pixel);
+    const uint32_t pixel = lesser<int>(plan_.pixel_at(entry), tile.pixels() - 1), y = tile.by_width.quotient(pixel);
     return y * plan_.row_step(tile.width) + (pixel - y * tile.width) * plan_.column_step();
   }
 

@@ -1,17 +1,12 @@
 // Adds up the filter's gradient, always in the same order: over a block's warpgroups, and then over the blocks.
 #pragma once
 
+#include "tilegen/native/epilogue/epilogue.cuh"
 #include "tilegen/native/split_k/plan.cuh"
 
 namespace tilegen::native {
 
-template <tilegen_type Type>
-TILEGEN_DEVICE void accumulate(const tilegen_arguments& arguments, void* tensor, int64_t index, float sum) {
-  const float value = arguments.alpha * sum + arguments.beta * load_element<Type>(tensor, index, arguments.beta != 0);
-  store_global(static_cast<char*>(tensor) + index * bytes_of(Type), pack_all<Type, 1>(&value));
-}
-
-// Accumulator travel in packets: two slots by two channels. A part has a row of them for each two channels.
+// Sums travel in packets: two slots by two channels. A part has a row of them for each two channels.
 template <class Spec>
 class SplitKReduction {
   using Plan = SplitKPlan<Spec>;
@@ -151,9 +146,7 @@ class SplitKReduction {
 #pragma unroll 1
     for (int i = 0; conv_.problem.bias && ones < 2 && i < 2 && to.channel + i < conv_.problem.k; ++i) {
       const float value = ones ? (i ? sum.value[3] : sum.value[2]) : i ? sum.value[1] : sum.value[0];
-      with_float_type(conv_.problem.bias, [&](auto type) {
-        accumulate<tilegen_type(type.value)>(arguments, arguments.bias, to.channel + i, value);
-      });
+      accumulate_bias(conv_.problem, arguments, to.channel + i, value);
     }
   }
 

@@ -158,7 +158,7 @@ class StreamedDgrad<Spec, Columns>::Tile {
     const uint64_t offset = (conv_.input.offset(0, at.d, at.h, at.w) + column.c * conv_.input.c) * kResultBytes;
     const Shared entry = job_.column_table + i * kEntryBytes;
     store_shared<8>(entry, {uint32_t(offset), uint32_t(offset >> 32)});
-    store_shared(entry + 8, factors_of(conv_, column.c));
+    Epilogue<Spec>(conv_.problem, conv_.arguments).factors(column.c).store(entry + 8);
     store_shared<16>(entry + 16, {uint32_t(at.d), uint32_t(at.h), uint32_t(at.w), uint32_t(column.c)});
   }
 

@@ -19,7 +19,7 @@ class StreamedFprop {
 
  public:
   static constexpr tilegen_type kOperand = Conv::kOperand;
-  static constexpr int kColumns = Spec::kColumns, kColumnTableBytes = Epilogue<Spec>::kSharedBytes;
+  static constexpr int kColumns = Spec::kColumns, kColumnTableBytes = OutputWriter<Spec>::kSharedBytes;
   using Accumulator = PanelMma<kOperand, kColumns>;
   using Lines = std::conditional_t<Spec::kFixed, WindowLines<Spec>, NoLines>;
   class Tile;
@@ -97,26 +97,28 @@ class StreamedFprop<Spec>::Tile {
     PanelLoader<kOperand, kColumns, 8>(panel).fetch(batch, filters(first, false));
   }
 
-  TILEGEN_DEVICE void stage_column() const { epilogue().stage_factors(); }
+  TILEGEN_DEVICE void stage_column() const { writer().stage_factors(); }
 
   TILEGEN_DEVICE void write(Accumulator& accumulator) const {
     Destination destinations[2];
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const Place place = job_.pixels[my_pixel(row)];
-      destinations[row] = {epilogue().pixel_at(place.n, place.z, place.y, place.x), place.exists};
+      destinations[row] = {writer().pixel_at(place.n, place.z, place.y, place.x), place.exists};
     }
-    epilogue().write(accumulator, destinations);
+    writer().write(accumulator, destinations);
   }
 
  private:
-  TILEGEN_DEVICE Epilogue<Spec> epilogue() const { return {conv_, job_.column_table, job_.first_column, job_.columns}; }
+  TILEGEN_DEVICE OutputWriter<Spec> writer() const {
+    return {conv_, job_.column_table, job_.first_column, job_.columns};
+  }
 
   TILEGEN_DEVICE Tap tap_at(uint32_t index) const { return g_.tap_at(index, g_.planar_input); }
 
   // The pixel that a row of the GEMM stands for, and that of this thread's row 0 or 1 of sums.
   TILEGEN_DEVICE int pixel_in(uint32_t row) const {
-    if (g_.planar_output) return row / 16 * 16 + Epilogue<Spec>::pixel_in(g_, row % 8, row / 8 % 2);
+    if (g_.planar_output) return row / 16 * 16 + OutputWriter<Spec>::pixel_in(g_, row % 8, row / 8 % 2);
     return row / (8 * Lines::kSpread) * 8 * Lines::kSpread + row % 8 * Lines::kSpread + row / 8 % Lines::kSpread;
   }
   TILEGEN_DEVICE int my_pixel(int row) const {
@@ -137,12 +139,12 @@ class StreamedFprop<Spec>::Tile {
     return [=](const auto& loader, int batch, int element) {
       const uint32_t index = first + element;
       const int64_t tap = is_in_order ? index : g_.index_of(tap_at(index), is_planar(conv_.problem.filter));
-      const uint32_t channel = job_.first_column + batch + Epilogue<Spec>::channel_in(loader.row());
+      const uint32_t channel = job_.first_column + batch + OutputWriter<Spec>::channel_in(loader.row());
       const uint64_t pitch = uint64_t(work_.taps_) * kBytes;
       const uint64_t start = opaque(uintptr_t(conv_.arguments.b) + channel * pitch + tap * kBytes);
       const int channels = index < work_.taps_ ? conv_.problem.k - channel : 0;
       return [=](int step) {
-        const int further = Epilogue<Spec>::channel_in(step);
+        const int further = OutputWriter<Spec>::channel_in(step);
         return Source{start + further * pitch, further < channels};
       };
     };

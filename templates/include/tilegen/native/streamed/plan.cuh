@@ -1,6 +1,7 @@
 // How a streamed GEMM divides a block's warpgroups and its shared memory.
 #pragma once
 
+#include "tilegen/native/core/shared_memory.cuh"
 #include "tilegen/native/streamed/jobs.cuh"
 #include "tilegen/native/streamed/window_lines.cuh"
 
@@ -11,12 +12,12 @@ template <class Spec, class Work>
 struct StreamPlan {
   static constexpr int kColumns = Work::kColumns, kFilterBytes = kColumns * kPanelBytes;
   static constexpr int kJobs = 2, kMostStages = 6;
-  static constexpr Shared kJobHeads = Spec::kSharedBytes - (kJobs + kMostStages) * kStageHeadBytes;
-  static constexpr Shared kPanelHeads = kJobHeads + kJobs * kStageHeadBytes;
 
-  // The last warpgroup loads. Up to three work, as long as two stages hold their rows.
+  // The last warpgroup produces. Up to three consume, as long as two stages hold their rows.
   static constexpr int kProducer = Spec::kThreads / kWarpgroupThreads - 1;
-  static constexpr int kRoomForRows = kJobHeads - kJobs * Work::kColumnTableBytes - 2 * kFilterBytes;
+  static constexpr int kHeadBytes = (kJobs + kMostStages) * kStageHeadBytes;
+  static constexpr int kRoomForRows =
+      Spec::kSharedBytes - kHeadBytes - kJobs * Work::kColumnTableBytes - 2 * kFilterBytes;
   static constexpr int kWarpgroupBytes = kWarpgroupRows * (2 * kPanelBytes + kJobs * PixelRows::kRowBytes);
   static constexpr int kConsumers = lesser(lesser(kProducer, 3), kRoomForRows / kWarpgroupBytes);
   static constexpr int kRows = kConsumers * kWarpgroupRows;
@@ -24,7 +25,14 @@ struct StreamPlan {
   // A job's table describes its rows and then its columns.
   static constexpr int kRowTableBytes = kRows * PixelRows::kRowBytes;
   static constexpr int kTableBytes = kRowTableBytes + Work::kColumnTableBytes;
-  static constexpr Shared kTables = kJobHeads - kJobs * kTableBytes;
+
+  struct Memory {
+    SharedAllocator memory{Spec::kSharedBytes};
+    Shared panel_heads = memory.take_last(kMostStages * kStageHeadBytes);
+    Shared job_heads = memory.take_last(kJobs * kStageHeadBytes);
+    Shared tables = memory.take_last(kJobs * kTableBytes);
+  };
+  static constexpr Shared kPanelHeads = Memory().panel_heads, kJobHeads = Memory().job_heads, kTables = Memory().tables;
 
   // A stage is a panel of the filter, and then one of the pixels unless those come in lines.
   static constexpr int kStageBytes = kFilterBytes + kRows * kPanelBytes;

@@ -1,7 +1,10 @@
 // GEMMs with both operands streamed through shared memory. Their rows are pixels, and B is a filter.
 //
-// The block's last warpgroup goes through its jobs ahead of the others. It describes each job in one pipeline, and
-// copies its panels into another. Each consumer multiplies 64 rows and writes them, while the next job's panels arrive.
+//              +--> pipeline of jobs:   a table of each tile's rows and columns ----------------+
+//   producer --+                                                                                v
+//              +--> pipeline of panels: [ filter | pixels ] --MMA, 64 rows a consumer--> accumulator --> result
+//
+// The producer is the block's last warpgroup, and runs on into the next job while the consumers write the last.
 // What asynchronous copies cannot move, the consumers fetch through their registers.
 #pragma once
 
