@@ -16,6 +16,9 @@ pub struct Takes {
     /// The one input channel count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub channels: Option<u32>,
+    /// The one output channel count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_channels: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter_size: Option<[u32; 3]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

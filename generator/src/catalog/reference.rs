@@ -84,6 +84,7 @@ fn takes(operation: Operation, conv_kind: ConvKind, [a, b, _, c]: Precision) -> 
         filter: rule(filter, false),
         output: rule(output, true),
         channels: None,
+        output_channels: None,
         filter_size: None,
         stride: None,
         dilation: None,

@@ -159,10 +159,11 @@ fn architecture_ranges(kernel: &Kernel, fallbacks: &Fallbacks) -> Vec<[u32; 2]> 
     kernel.architectures.iter().chain(fallbacks.get(kernel.symbol.as_str())).map(range).collect()
 }
 
-fn fit(kernel: &Kernel) -> [u32; 3] {
-    let Design::Native(design) = &kernel.design else { return [0; 3] };
+fn fit(kernel: &Kernel) -> [u32; 6] {
+    let Design::Native(design) = &kernel.design else { return [0; 6] };
     let [pad, strip_width] = design.fitted_to.map_or([0; 2], |fit| [fit.pad, fit.strip_width]);
-    [design.generation, pad, strip_width]
+    let cost = design.cost.unwrap_or_default();
+    [design.generation, pad, strip_width, cost.precedence, cost.tiled as u32, cost.tile_overhead]
 }
 
 fn speed(kernel: &Kernel) -> Option<Speed> {
@@ -200,6 +201,7 @@ fn takes_fields(takes: &Takes, accumulator: DataType) -> Value {
         "accumulator": constant(accumulator),
         "tensors": ([takes.input, takes.filter, takes.output].map(tensor)),
         "channels": takes.channels.unwrap_or(0),
+    "output_channels": takes.output_channels.unwrap_or(0),
         "filter_size": braces(takes.filter_size.unwrap_or_default()),
         "stride": braces(takes.stride.unwrap_or_default()),
         "dilation": braces(takes.dilation.unwrap_or_default()),

@@ -43,6 +43,7 @@ impl Coverage {
             filter: rule(layer.filter, false),
             output: rule(layer.output, true),
             channels: None,
+            output_channels: None,
             filter_size: None,
             stride: None,
             dilation: None,

@@ -12,30 +12,30 @@
 namespace tilegen::registry {
 namespace {
 
-// Lower is better, and earlier numbers count first. The first is the family.
+// Lower is better, and earlier numbers count first. The first puts native kernels before the others.
 using Cost = std::array<double, 6>;
 
 inline double round_up(double size, double multiple) { return std::ceil(size / multiple) * multiple; }
 
-// What a native kernel's tiles divide: K, or in a dgrad kernel for any geometry the input values of a pixel, or of a
-// cell that is too large to be marched.
-inline double tiled_channels(const tilegen_problem& problem, bool fixed) {
-  if (problem.conv_kind != TILEGEN_DGRAD || fixed) return problem.k;
+enum class Tiled { output_channels, input_channels, cell_values };
+
+// What the columns of a native kernel's tiles cover. A cell that is small enough to slide counts as one pixel.
+inline double tiled_columns(const tilegen_problem& problem, Tiled tiled) {
+  if (tiled != Tiled::cell_values) return tiled == Tiled::output_channels ? problem.k : problem.c;
   double values = problem.c;
   for (int axis = 0; axis < 3; ++axis)
     values *= problem.filter_size[axis] >= problem.stride[axis] ? problem.stride[axis] : 1;
   return values > 128 ? values : problem.c;
 }
 
-// Geometry known at compile time always wins, and then the newest design, and then the closest fit.
+// The planner's precedence decides, and then the newest generation, and then the closest fit.
 inline Cost native_cost(const Entry& entry, const tilegen_problem& problem) {
   const Fit& fit = entry.fit;
-  const bool fixed = entry.takes->filter_size[0] != 0;
-  // Each pass over a tile of output channels reads the input again, which costs about as much as 32 more of them.
-  const double columns = entry.tile[1], passes = std::ceil(tiled_channels(problem, fixed) / columns) * (columns + 32);
-  // Likewise each strip of a row, and 16 more pixels.
+  const double columns = entry.tile[1];
+  const double tiles = std::ceil(tiled_columns(problem, Tiled(fit.tiled)) / columns) * (columns + fit.tile_overhead);
+  // Each strip of a row costs as much as 16 more pixels would.
   const double width = std::max(fit.strip_width, 1), strip = std::ceil(output_size(problem, 2) / width) * (width + 16);
-  return {fixed ? 0. : 1., -1. * fit.generation, passes, fit.pad == problem.pad_begin[2] ? 0. : 1., strip, -columns};
+  return {1. * fit.precedence, -1. * fit.generation, tiles, fit.pad == problem.pad_begin[2] ? 0. : 1., strip, -columns};
 }
 
 // The cycles of an implicit matrix product: waves of tiles, each bound by arithmetic or by issuing its loads.
@@ -60,7 +60,7 @@ inline Cost implicit_product_cost(const Entry& entry, const tilegen_problem& pro
   const double rate = std::clamp(entry.speed.warps, 1, 8), filling = std::max(entry.speed.stages - 1, 0) * step;
   const double loading = (m / alignment(0) + n / alignment(1)) / rate, storing = m * n / alignment(2) / rate;
   const double tile = (inner + filling) * std::max(m * n / entry.speed.products_per_cycle, loading) + storing;
-  return {2, waves * tile, -m * n};
+  return {0x1p31, waves * tile, -m * n};
 }
 
 inline Cost cost(const Entry& entry, const tilegen_problem& problem, const Target& target) {

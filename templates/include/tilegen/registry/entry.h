@@ -25,7 +25,7 @@ struct Takes {
   int32_t max_rank;
   int32_t accumulator;
   TensorRule tensors[3];  // input, filter, output
-  int32_t channels;
+  int32_t channels, output_channels;
   int32_t filter_size[3], stride[3], dilation[3];
   uint64_t max_tensor_bytes;
   Grouping grouping;
@@ -54,9 +54,10 @@ struct Launch {
   } later_block;  // for the passes after the first, unless it has no threads
 };
 
-// What the cost model knows of a native kernel. The last two are 0 in a few-channels one.
+// What the cost model knows of a native kernel. A few-channels one has a pad and a strip width of 0.
 struct Fit {
   int32_t generation, pad, strip_width;
+  int32_t precedence, tiled, tile_overhead;  // the manifest's `cost`
 };
 
 // What the cost model knows of a kernel with host code, beyond its tile.

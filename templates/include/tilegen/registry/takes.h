@@ -143,6 +143,9 @@ inline bool takes_problem(Verdict& verdict, const Entry& entry, const tilegen_pr
                          "the problem has depth, and the kernel is two-dimensional") &&
          verdict.require(takes.channels == 0 || problem.c == takes.channels, TILEGEN_REFUSED,
                          "there are %d input channels, and the kernel is built for %d", problem.c, takes.channels) &&
+         verdict.require(takes.output_channels == 0 || problem.k == takes.output_channels, TILEGEN_REFUSED,
+                         "there are %d output channels, and the kernel is built for %d", problem.k,
+                         takes.output_channels) &&
          takes_triple(verdict, "filter", takes.filter_size, problem.filter_size) &&
          takes_triple(verdict, "stride", takes.stride, problem.stride) &&
          takes_triple(verdict, "dilation", takes.dilation, problem.dilation) && takes_groups(verdict, entry, problem) &&

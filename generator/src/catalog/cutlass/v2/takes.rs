@@ -31,6 +31,7 @@ pub fn takes(kernel: &Kernel, math: Math, form: Form) -> Option<Takes> {
         filter,
         output,
         channels: kernel.channels,
+        output_channels: None,
         filter_size: None,
         stride: None,
         dilation: None,

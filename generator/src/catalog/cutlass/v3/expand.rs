@@ -207,6 +207,7 @@ fn takes(kind: ConvKind, [a, b, c]: [Operand; 3]) -> Takes {
         filter,
         output,
         channels: None,
+        output_channels: None,
         filter_size: None,
         stride: (kind == ConvKind::Dgrad).then_some([1; 3]),
         dilation: None,

@@ -48,8 +48,10 @@ class Epilogue {
   }
 
   // Turns sums into values in place. Value i has `factors_of(i)`, and its old self is at `destination_of(i)`.
-  template <int Count, class FactorsOf, class DestinationOf>
-  TILEGEN_DEVICE void apply(float (&values)[Count], FactorsOf factors_of, DestinationOf destination_of) const {
+  // With `vectors`, each `Vector` values lie side by side, are aligned, and exist if their first does.
+  template <int Vector = 1, int Count, class FactorsOf, class DestinationOf>
+  TILEGEN_DEVICE void apply(float (&values)[Count], FactorsOf factors_of, DestinationOf destination_of,
+                            bool vectors = true) const {
     const auto each = [&](auto function) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = function(values[i], i);
@@ -63,15 +65,25 @@ class Epilogue {
       each([&](float sum, int) { return sum * arguments_.alpha; });
     }
     if (arguments_.beta != 0) {
-      each([&](float value, int i) {
-        const Destination old = destination_of(i);
-        return value + arguments_.beta * load_element<kResult>(old.at, 0, old.exists);
-      });
+      Vector == 1 || vectors ? add_old<Vector>(values, destination_of) : add_old<1>(values, destination_of);
     }
     activate(values, problem_.activation, arguments_.negative_slope);
   }
 
  private:
+  template <int Vector, int Count, class DestinationOf>
+  TILEGEN_DEVICE void add_old(float (&values)[Count], DestinationOf destination_of) const {
+    constexpr int kBytes = bytes_of(kResult), kPerWord = 4 / kBytes;
+#pragma unroll
+    for (int first = 0; first < Count; first += Vector) {
+      const Destination from = destination_of(first);
+      const auto old = load_global<Vector * kBytes>(from.at, from.exists);
+#pragma unroll
+      for (int i = 0; i < Vector; ++i)
+        values[first + i] += arguments_.beta * unpack<kResult>(old.word[i / kPerWord], i % kPerWord);
+    }
+  }
+
   const tilegen_problem& problem_;
   const tilegen_arguments& arguments_;
 };

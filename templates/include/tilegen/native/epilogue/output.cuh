@@ -109,7 +109,8 @@ class OutputWriter {
     float values[2 * kMine];
 #pragma unroll
     for (int i = 0; i < 2 * kMine; ++i) values[i] = accumulator(i / kMine, i % kMine);
-    epilogue().apply(values, [&](int i) { return factors_of(pair.channel, i % kMine); }, pair);
+    epilogue().template apply<kVector>(
+        values, [&](int i) { return factors_of(pair.channel, i % kMine); }, pair, vectors_);
     store<Accumulator>(pair, values);
   }
 
