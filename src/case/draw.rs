@@ -44,8 +44,7 @@ pub fn recipe(kernel: &Kernel, seed: u64, products: u64) -> Option<Recipe> {
         if misaligned { step * draw.random.random_range(0..8) } else { 0 }
     });
     let scalars = draw.scalars(&problem);
-    // A tile of several groups multiplies each group's input by zeros for the others.
-    let non_finite = draw.random.random_bool(0.2) && draw.takes.grouping != Grouping::MultipleGroup;
+    let non_finite = draw.random.random_bool(0.2);
     Some(Recipe { scalars, misalignment, non_finite, ..Recipe::new(problem, seed) })
 }
 
@@ -90,7 +89,10 @@ impl Draw<'_> {
             Grouping::Any if takes.channels.is_none() && self.random.random_bool(0.3) => (3, 3 * c, 3 * k),
             Grouping::None | Grouping::Any => (1, c, k),
             Grouping::SingleGroup => (2, 2 * c, 2 * tile_n),
-            Grouping::MultipleGroup => (4, 4 * c, 2 * tile_n),
+            Grouping::MultipleGroup => {
+                let groups = self.pick(&[2, 4, 8, 16]);
+                (groups, groups * c, self.pick(&[1, 2]) * tile_n)
+            }
             Grouping::Depthwise => (k, k, k),
         };
 

@@ -53,6 +53,17 @@ fn kernels_can_be_kept_to_their_own_architectures() {
     assert!(cmake.contains("_objs SM_ARCHS 80)"), "{cmake}");
 }
 
+#[test]
+fn convolutions_get_their_repairs() {
+    let folder = folder_with(&[]);
+    as_cmake_does(folder.path(), "80", "fixed_channels,dgrad*64x64_32x2,multiple_group", &[]);
+    let files = contents(folder.path());
+    let sources = files.iter().filter(|(path, _)| path.ends_with(".cu")).map(|(_, text)| String::from_utf8_lossy(text));
+    let sources: String = sources.collect();
+    let count = |text| sources.matches(text).count();
+    assert!(count("manifest.append(") > 100 && count("manifest.append(") == count("tilegen::adapter::MendedKernel<"));
+}
+
 /// In the other order, CUTLASS's headers do not compile.
 #[test]
 fn the_plain_gemm_header_comes_before_the_grouped_one() {

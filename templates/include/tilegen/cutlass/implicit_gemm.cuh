@@ -39,11 +39,6 @@ struct ImplicitGemm {
     if (masks_taps && *std::max_element(problem.filter_size, problem.filter_size + 3) > 32) {
       return "its iterator takes filters of up to 32 taps along an axis";
     }
-    // It would read on into the next group's channels, and a NaN there survives a filter of zeros.
-    if (Kernel::kGroupMode == cutlass::conv::GroupMode::kSingleGroup && problem.groups > 1 &&
-        problem.c / problem.groups % Kernel::ThreadblockShape::kK != 0) {
-      return "the input channels of a group must be a multiple of its tile's K";
-    }
     const typename Kernel::ConvProblemSize size = problem_size(problem);
     const cutlass::Status status = cutlass::conv::device::ImplicitGemmConvolution<Kernel>::can_implement(size);
     return status == cutlass::Status::kSuccess ? nullptr : "the problem is beyond CUTLASS's limits for this kernel";

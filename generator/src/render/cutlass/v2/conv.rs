@@ -13,11 +13,19 @@ type Headers = &'static [&'static str];
 
 pub fn instance(kernel: &Kernel, conv_kind: ConvKind, form: Form, mut arguments: Arguments) -> Result<Instance> {
     let is_3d = kernel.operation == Operation::Conv3d;
-    let (headers, wrapper, device);
+    let symbol = &kernel.symbol;
+    let (headers, library_headers, operation): (_, Headers, _);
     match form {
         Form::ImplicitGemm { iterator, stride_support, grouping } => {
             (arguments.template, headers) = implicit_gemm(is_3d, conv_kind, grouping);
-            (wrapper, device) = (if is_3d { "Conv3dOperation" } else { "Conv2dOperation" }, "ImplicitGemmConvolution");
+            const DEVICE: &str = "cutlass::conv::device::ImplicitGemmConvolution";
+            (library_headers, operation) = match is_3d {
+                true => (&["conv3d_operation.h"][..], format!("Conv3dOperation<{DEVICE}<{symbol}_kernel>>")),
+                false => (
+                    &["conv2d_operation.h", "tilegen/cutlass/repairs.cuh"][..],
+                    format!("Conv2dOperation<{DEVICE}<tilegen::adapter::MendedKernel<{symbol}_kernel>>>"),
+                ),
+            };
             // These variants are named as CUTLASS names its own.
             if grouping != Grouping::None {
                 arguments.options = format!("cutlass::conv::GroupMode::k{grouping:?}, ");
@@ -30,16 +38,12 @@ pub fn instance(kernel: &Kernel, conv_kind: ConvKind, form: Form, mut arguments:
         Form::Depthwise { steps } => {
             depthwise(kernel.tile, steps, &mut arguments);
             headers = &["cutlass/conv/kernel/default_depthwise_fprop.h"];
-            (wrapper, device) = ("DirectConv2dOperation", "DirectConvolution");
+            library_headers = &["conv2d_operation.h"];
+            operation = format!("DirectConv2dOperation<cutlass::conv::device::DirectConvolution<{symbol}_kernel>>");
         }
         _ => bail!("{} has a conv kind but is not a convolution", kernel.name),
     }
-    Ok(Instance {
-        headers,
-        definition: template("cutlass/v2/conv.tera", &arguments)?,
-        library_headers: if is_3d { &["conv3d_operation.h"] } else { &["conv2d_operation.h"] },
-        operation: format!("{wrapper}<cutlass::conv::device::{device}<{}_kernel>>", kernel.symbol),
-    })
+    Ok(Instance { headers, definition: template("cutlass/v2/conv.tera", &arguments)?, library_headers, operation })
 }
 
 const fn implicit_gemm(is_3d: bool, conv_kind: ConvKind, grouping: Grouping) -> (&'static str, Headers) {
