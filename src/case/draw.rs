@@ -85,6 +85,8 @@ impl Draw<'_> {
         let c = takes.channels.unwrap_or(multiple(self.pick(&[1, 2, 3, 3, 4, 8, 16, any_c, any_c]), takes.input));
         let k =
             multiple(self.pick(&[1, 3, 10, 16, 32, 64, 96, tile_n, tile_n, any_k, any_k, any_k, 320]), takes.output);
+        // A kernel that fixes K tiles C in its place.
+        let (c, k) = takes.output_channels.map_or((c, k), |fixed| (k, fixed));
         let (groups, c, k) = match takes.grouping {
             Grouping::Any if takes.channels.is_none() && self.random.random_bool(0.3) => (3, 3 * c, 3 * k),
             Grouping::None | Grouping::Any => (1, c, k),
