@@ -35,9 +35,9 @@ pub struct Race {
 /// Of kernels in the cost model's order, every native one and the first `cutlass` CUTLASS ones.
 pub fn candidates(ranked: impl Iterator<Item = Kernel>, cutlass: usize) -> Vec<String> {
     let mut seen = 0;
-    let wanted = ranked.take_while(|kernel| {
+    let wanted = ranked.filter(|kernel| {
         seen += usize::from(kernel.backend() == Backend::Cutlass);
-        seen <= cutlass
+        seen <= cutlass || kernel.backend() != Backend::Cutlass
     });
     wanted.map(|kernel| kernel.name().to_owned()).collect()
 }

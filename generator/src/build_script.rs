@@ -17,10 +17,14 @@ use itertools::Itertools;
 use tilegen_manifest::{Backend, ConvKind, Manifest};
 
 use crate::{
-    Request, compile,
-    compile::library::{SYSTEM_LIBRARIES, is_large},
+    compile,
     input::list_items,
-    problems::{self, Defaults},
+    render::cmake::{SYSTEM_LIBRARIES, is_large},
+    request::{
+        Request,
+        problems::{self, Defaults},
+        tuning,
+    },
     toolchain,
 };
 
@@ -152,7 +156,7 @@ impl Builder {
         if let Some(list) = variable(ARCHITECTURES).or(architectures.take()) {
             request.architectures = list_items(&list).map(str::parse).try_collect()?;
         } else if let Some(file) = &request.tuning {
-            request.architectures = crate::tuning::targets(file)?;
+            request.architectures = tuning::targets(file)?;
         }
         if let Some(file) = problems {
             let defaults = Defaults { conv_kinds: request.conv_kinds.clone(), ..Defaults::default() };

@@ -1,8 +1,9 @@
-//! What all readers of users' input share.
+//! What all readers of users' input share, and the wording of their messages.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fmt::Display, fs::File, io::Read, path::Path};
 
 use anyhow::Result;
+use itertools::Itertools;
 use tilegen_manifest::Manifest;
 
 /// The user's request is at fault, not the machine. The command line exits with 2 for it, and with 1 otherwise.
@@ -13,13 +14,14 @@ pub struct BadInput(pub String);
 /// Makes an `anyhow::Error` that holds a [`BadInput`], from `format!`'s arguments.
 #[macro_export]
 macro_rules! bad_input {
-    ($($message:tt)*) => { ::anyhow::Error::new($crate::BadInput(format!($($message)*))) };
+    ($($message:tt)*) => { ::anyhow::Error::new($crate::input::BadInput(format!($($message)*))) };
 }
 
 /// The limit on a file that people write.
 pub const MAX_TEXT_BYTES: u64 = 64 << 20;
 
-/// Reads a text file: UTF-8, or what its byte order mark says. Every line ends in `\n`.
+/// Reads a text file: UTF-8, or what its byte order mark says. Other bytes become U+FFFD, which does no harm in a note
+/// or a comment. Every line ends in `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -28,8 +30,8 @@ pub fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_TEXT_BYTES {
         return Err(bad_input!("{} is over the limit of {} MiB; split it", path.display(), MAX_TEXT_BYTES >> 20));
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed || text.contains('\0') {
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
         return Err(bad_input!("{} is not UTF-8 text; save it as UTF-8", path.display()));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
@@ -50,4 +52,19 @@ pub fn list_items(list: &str) -> impl Iterator<Item = &str> {
 pub fn nearest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(typed, choice), choice));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+}
+
+/// A number with its noun: `1 kernel`, `2 kernels`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few items, and how many more there are: `a, b, c and 7 more`.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let first = items.by_ref().take(8).join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
 }

@@ -1,59 +1,82 @@
-//! An output folder that changes only where it must, and only in files that tilegen wrote.
+//! An output folder that changes only where it must, and only in files that hold what tilegen wrote.
 //!
 //! `.tilegen/files` records each file's digest and path. A line is added before its file appears, so a run that is
 //! killed leaves nothing that the next one does not know of.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    io::{self, BufWriter, Write},
-    os::unix::fs::MetadataExt,
+    io::{BufWriter, ErrorKind, Write},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::{
-        Mutex,
+        Mutex, MutexGuard,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
 use anyhow::{Result, ensure};
 use blake3::Hash;
-use fs_err::{self as fs, os::unix::fs::OpenOptionsExt};
+use fs_err as fs;
+use itertools::Itertools;
 use tilegen_manifest::is_inner_path;
 
-use crate::{
-    bad_input,
-    fingerprint::hash,
-    folder::{self, absent_is_fine},
-};
+use crate::{bad_input, fingerprint::hash, folder, input::some_of};
 
+const STATE: &str = ".tilegen";
 const RECORD: &str = ".tilegen/files";
 const SCRATCH: &str = ".tilegen/scratch";
 
+/// The folders that `generate` fills, and those that `build` adds. Users may make any of them a link.
+const GENERATED: [&str; 4] = ["src/", "include/", "package/", "python/"];
+pub(crate) const COMPILED: [&str; 3] = ["lib/", "ptx/", "cubin/"];
+
 /// One run's hold on an output folder. Other runs wait until it is dropped. Threads may share it.
+///
+/// Writes are held back until [`Self::commit`] or [`Self::finish`], so a run that is refused changes nothing.
 #[derive(Debug)]
 pub struct Output {
     root: PathBuf,
-    /// What earlier runs may have left at each path.
-    earlier: HashMap<String, HashSet<Hash>>,
-    current: Mutex<BTreeMap<String, Hash>>,
+    /// What earlier runs may have left at each path: one digest, unless a run was killed.
+    earlier: HashMap<String, Vec<Hash>>,
+    taken_over: HashSet<String>,
+    run: Mutex<Run>,
+    is_committed: bool,
     record: fs::File,
     temporaries: AtomicUsize,
     _lock: std::fs::File,
 }
 
+#[derive(Debug, Default)]
+struct Run {
+    files: BTreeMap<String, Hash>,
+    /// The lines that the record lacks.
+    unrecorded: String,
+    /// The number of a temporary file, and the path that it waits to take.
+    waiting: Vec<(usize, String)>,
+    in_the_way: Vec<String>,
+}
+
 impl Output {
     pub fn open(root: &Path) -> Result<Self> {
-        let lock = folder::lock(&root.join(".tilegen"))?;
+        let lock = loop {
+            // The run before may have removed the lock that this one waited for.
+            let lock = folder::lock(&root.join(STATE))?;
+            if lock.metadata()?.nlink() > 0 {
+                break lock;
+            }
+        };
         let root = fs::canonicalize(root)?;
         let record = fs::OpenOptions::new().create(true).append(true).open(root.join(RECORD))?;
-        let mut earlier: HashMap<_, HashSet<_>> = HashMap::new();
+        let mut earlier: HashMap<_, Vec<_>> = HashMap::new();
         for line in String::from_utf8_lossy(&fs::read(record.path())?).lines() {
             if let Some((Ok(digest), path)) = line.split_once(' ').map(|(digest, path)| (digest.parse(), path)) {
-                earlier.entry(path.to_owned()).or_default().insert(digest);
+                earlier.entry(path.to_owned()).or_insert_with(|| Vec::with_capacity(1)).push(digest);
             }
         }
         folder::remove(&root.join(SCRATCH))?;
         fs::create_dir(root.join(SCRATCH))?;
-        Ok(Self { root, earlier, current: Mutex::default(), record, temporaries: AtomicUsize::new(0), _lock: lock })
+        let (taken_over, run, temporaries) = Default::default();
+        Ok(Self { root, earlier, taken_over, run, is_committed: false, record, temporaries, _lock: lock })
     }
 
     /// The folder, as an absolute path.
@@ -63,108 +86,178 @@ impl Output {
 
     /// Allows `path` to be replaced even if another program wrote it.
     pub fn take_over(&mut self, path: &str) {
-        self.earlier.entry(path.to_owned()).or_default();
+        self.taken_over.insert(path.to_owned());
     }
 
     /// What this run has written so far, in order.
     pub fn paths(&self) -> Vec<String> {
-        self.current.lock().expect("no writer panics").keys().cloned().collect()
+        self.run().files.keys().cloned().collect()
     }
 
     /// Makes `path`, relative to the folder, hold `contents`.
     pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         let contents = contents.as_ref();
-        if self.claim(path, blake3::hash(contents))? {
-            let temporary = self.temporary();
-            fs::write(&temporary, contents)?;
-            self.install(&temporary, path)?;
-        }
-        Ok(())
+        self.put(path, blake3::hash(contents), |temporary| fs::write(temporary, contents))
     }
 
-    /// Like [`Self::write`], for another file. The copy is executable if that is, under the present umask.
+    /// Like [`Self::write`], for another file. The copy is executable if that is, and has this process's umask.
     pub fn copy(&self, path: &str, source: &Path) -> Result<()> {
-        if self.claim(path, hash(source)?)? {
-            let temporary = self.temporary();
-            let mode = if fs::metadata(source)?.mode() & 0o100 == 0 { 0o666 } else { 0o777 };
-            let mut copy = fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&temporary)?;
-            io::copy(fs::File::open(source)?.file_mut(), copy.file_mut())?;
-            self.install(&temporary, path)?;
-        }
-        Ok(())
+        self.put(path, hash(source)?, |temporary| {
+            let mode = if fs::metadata(source)?.mode() & 0o100 != 0 { 0o777 } else { 0o666 };
+            let mut copy = std::fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(temporary)?;
+            std::io::copy(&mut fs::File::open(source)?.into_file(), &mut copy).map(drop)
+        })
     }
 
     /// Like [`Self::write`], for contents too large to hold in memory.
     pub fn stream(&self, path: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let temporary = self.temporary();
-        let mut writer = BufWriter::new(fs::File::create(&temporary)?);
+        let draft = self.temporary(self.next_temporary());
+        let mut writer = BufWriter::new(fs::File::create(&draft)?);
         fill(&mut writer)?;
         writer.flush()?;
         drop(writer);
-        if self.claim(path, hash(&temporary)?)? {
-            self.install(&temporary, path)?;
-        }
-        Ok(())
+        self.put(path, hash(&draft)?, |temporary| fs::rename(&draft, temporary))
     }
 
-    /// Removes the files of earlier runs that this run did not write, unless someone has changed them since.
-    pub fn finish(self) -> Result<()> {
-        let current = self.current.lock().expect("no writer panics");
-        for (path, digests) in self.earlier.iter().filter(|(path, _)| !current.contains_key(*path)) {
+    /// Announces a path that is written after [`Self::commit`], so that a file in its way stops the run in time.
+    pub fn reserve(&self, path: &str) -> Result<()> {
+        self.needs_writing(path, None).map(drop)
+    }
+
+    /// Puts the files in place, unless one of the user's is in the way of any. Later writes take effect at once.
+    pub fn commit(&mut self) -> Result<()> {
+        self.is_committed = true;
+        self.flush()
+    }
+
+    /// Commits, and removes the files of earlier runs that this run did not write, unless someone has changed them.
+    pub fn finish(mut self) -> Result<()> {
+        self.commit()?;
+        let run = self.run();
+        for (path, digests) in self.earlier.iter().filter(|(path, _)| !run.files.contains_key(*path)) {
             let file = self.root.join(path);
-            let inside = is_plain(path) && file.canonicalize().is_ok_and(|real| real == file);
-            if inside && hash(&file).is_ok_and(|digest| digests.contains(&digest)) {
+            if self.is_inside(path) && hash(&file).is_ok_and(|digest| digests.contains(&digest)) {
                 fs::remove_file(&file)?;
                 let folders = file.ancestors().skip(1).take_while(|folder| *folder != self.root);
                 folders.take_while(|folder| std::fs::remove_dir(folder).is_ok()).for_each(drop);
             }
         }
-        let record: String = current.iter().map(|(path, digest)| record_line(path, *digest)).collect();
-        if fs::read(self.record.path())? != record.as_bytes() {
-            let temporary = self.temporary();
-            fs::write(&temporary, record)?;
-            self.install(&temporary, RECORD)?;
+        let record: String = run.files.iter().map(|(path, digest)| record_line(path, *digest)).collect();
+        if hash(self.record.path())? != blake3::hash(record.as_bytes()) {
+            let number = self.next_temporary();
+            fs::write(self.temporary(number), record)?;
+            self.install(number, RECORD)?;
         }
         Ok(())
     }
 
-    /// Records `path` as ours, and tells whether it has to be written.
-    fn claim(&self, path: &str, digest: Hash) -> Result<bool> {
+    pub(crate) fn has_compiled_files(&self) -> bool {
+        self.earlier.keys().any(|path| is_compiled(path) && self.root.join(path).exists())
+    }
+
+    /// Whether the sources written so far are exactly those of an earlier build, which is still there whole.
+    pub(crate) fn is_as_built(&self) -> bool {
+        let run = self.run();
+        let holds = |path: &String| match is_compiled(path) {
+            true => self.root.join(path).exists(),
+            false => path == "manifest.json" || run.files.contains_key(path),
+        };
+        run.unrecorded.is_empty() && self.earlier.iter().all(|(path, digests)| digests.len() == 1 && holds(path))
+    }
+
+    pub(crate) fn keep_compiled_files(&self) {
+        let compiled = self.earlier.iter().filter(|(path, _)| is_compiled(path));
+        self.run().files.extend(compiled.map(|(path, digests)| (path.clone(), digests[0])));
+    }
+
+    fn run(&self) -> MutexGuard<'_, Run> {
+        self.run.lock().expect("no writer panics")
+    }
+
+    fn put(&self, path: &str, digest: Hash, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
+        let number = self.needs_writing(path, Some(digest))?.then(|| self.next_temporary());
+        number.map_or(Ok(()), |number| fill(&self.temporary(number)))?;
+        let mut run = self.run();
+        run.files.insert(path.to_owned(), digest);
+        run.waiting.extend(number.map(|number| (number, path.to_owned())));
+        if !self.was_written(path, digest) {
+            run.unrecorded += &record_line(path, digest);
+        }
+        drop(run);
+        if self.is_committed { self.flush() } else { Ok(()) }
+    }
+
+    /// Whether `path` does not hold `digest` yet. Notes it if what it holds is the user's.
+    fn needs_writing(&self, path: &str, digest: Option<Hash>) -> Result<bool> {
         ensure!(is_plain(path), "`{path}` is not a path inside the output folder");
-        let file = self.root.join(path);
-        let found = absent_is_fine(hash(&file))?;
-        let earlier = self.earlier.get(path);
-        let again = self.current.lock().expect("no writer panics").insert(path.to_owned(), digest).is_some();
-        if found.is_some_and(|found| found != digest) && earlier.is_none() && !again {
+        let is_ours = match hash(&self.root.join(path)) {
+            Ok(found) if Some(found) == digest => return Ok(false),
+            Ok(found) => self.was_written(path, found) || self.run().files.get(path) == Some(&found),
+            Err(error) if error.kind() == ErrorKind::NotFound => true,
+            Err(error) if matches!(error.kind(), ErrorKind::IsADirectory | ErrorKind::NotADirectory) => false,
+            Err(error) => return Err(error.into()),
+        };
+        if !is_ours && !self.taken_over.contains(path) {
+            self.run().in_the_way.push(path.to_owned());
+        }
+        Ok(true)
+    }
+
+    fn was_written(&self, path: &str, digest: Hash) -> bool {
+        self.earlier.get(path).is_some_and(|digests| digests.contains(&digest))
+    }
+
+    fn flush(&self) -> Result<()> {
+        let mut run = self.run();
+        if !run.in_the_way.is_empty() {
             return Err(bad_input!(
-                "{} is in the way, and tilegen did not write it; move it, or choose another --out",
-                file.display()
+                "what is in the way in {} is not what tilegen wrote there: {}\n  \
+                 help: move or delete it, or choose another --out",
+                self.root.display(),
+                some_of(run.in_the_way.iter().sorted())
             ));
         }
-        if earlier.is_none_or(|digests| !digests.contains(&digest)) {
-            (&self.record).write_all(record_line(path, digest).as_bytes())?;
-        }
-        Ok(found != Some(digest))
+        (&self.record).write_all(std::mem::take(&mut run.unrecorded).as_bytes())?;
+        std::mem::take(&mut run.waiting).into_iter().try_for_each(|(number, path)| self.install(number, &path))
     }
 
-    fn temporary(&self) -> PathBuf {
-        self.root.join(SCRATCH).join(self.temporaries.fetch_add(1, Ordering::Relaxed).to_string())
+    /// Whether a recorded path leads through no link but one of our own folders. The record may have been tampered with.
+    fn is_inside(&self, path: &str) -> bool {
+        let own = GENERATED.iter().chain(&COMPILED).find(|folder| path.starts_with(*folder)).unwrap_or(&"");
+        let real = |path: &str| self.root.join(path).canonicalize().ok();
+        is_plain(path) && real(own).is_some_and(|folder| real(path) == Some(folder.join(&path[own.len()..])))
     }
 
-    fn install(&self, temporary: &Path, path: &str) -> Result<()> {
-        let file = self.root.join(path);
-        if absent_is_fine(fs::rename(temporary, &file))?.is_none() {
+    fn next_temporary(&self) -> usize {
+        self.temporaries.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn temporary(&self, number: usize) -> PathBuf {
+        self.root.join(SCRATCH).join(number.to_string())
+    }
+
+    fn install(&self, number: usize, path: &str) -> Result<()> {
+        let (temporary, file) = (self.temporary(number), self.root.join(path));
+        let moved = fs::rename(&temporary, &file).or_else(|_| {
             fs::create_dir_all(file.parent().expect("it is below the root"))?;
-            fs::rename(temporary, &file)?;
+            fs::rename(&temporary, &file)
+        });
+        match moved {
+            // A folder is a link to another file system.
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                let beside = file.with_file_name(".tilegen-draft");
+                Ok(fs::copy(&temporary, &beside).and_then(|_| fs::rename(&beside, &file))?)
+            }
+            moved => Ok(moved?),
         }
-        Ok(())
     }
 }
 
 impl Drop for Output {
     fn drop(&mut self) {
+        let has_record = self.root.join(RECORD).metadata().is_ok_and(|record| record.len() > 0);
         // The next run clears whatever this cannot.
-        let _ = fs::remove_dir_all(self.root.join(SCRATCH));
+        let _ = fs::remove_dir_all(self.root.join(if has_record { SCRATCH } else { STATE }));
     }
 }
 
@@ -174,5 +267,9 @@ fn record_line(path: &str, digest: Hash) -> String {
 }
 
 fn is_plain(path: &str) -> bool {
-    is_inner_path(path) && !path.starts_with(".tilegen")
+    is_inner_path(path) && !path.starts_with(STATE)
+}
+
+fn is_compiled(path: &str) -> bool {
+    COMPILED.iter().any(|folder| path.starts_with(folder))
 }

@@ -76,6 +76,8 @@ impl FromStr for Arch {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let plain = text.trim().to_lowercase().replace(['.', '_'], "");
+        // CMake's and PyTorch's suffixes choose between machine code and PTX. A portable architecture gets both.
+        let plain = ["-real", "-virtual", "+ptx"].iter().find_map(|kind| plain.strip_suffix(kind)).unwrap_or(&plain);
         let plain = plain.trim_start_matches("sm").trim_start_matches("compute");
         let (digits, features) = match (plain.strip_suffix('a'), plain.strip_suffix('f')) {
             (Some(digits), _) => (digits, Features::Specific),

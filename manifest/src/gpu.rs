@@ -37,3 +37,15 @@ pub fn products_per_cycle(architecture: u32, element: DataType) -> u32 {
     };
     on_tensor_cores.max(f32_cores)
 }
+
+/// The most shared memory that one block can have, from the CUDA programming guide's table of compute capabilities.
+pub const fn shared_memory_kib(architecture: u32) -> u32 {
+    match architecture {
+        ..70 => 48,
+        70..75 => 96,
+        75..80 => 64,
+        80 | 87 => 163,
+        90..120 => 227,
+        _ => 99,
+    }
+}

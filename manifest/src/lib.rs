@@ -14,8 +14,8 @@ mod takes;
 mod vocabulary;
 
 pub use arch::{Arch, Features, ParseArchError};
-pub use choice::Choice;
-pub use gpu::{GpuModel, products_per_cycle};
+pub use choice::{Choice, Row};
+pub use gpu::{GpuModel, products_per_cycle, shared_memory_kib};
 pub use kernel::{Build, Design, Kernel, Operand, Spills};
 pub use manifest::{Manifest, ReadError, SCHEMA_VERSION, is_identifier, is_inner_path};
 pub use parameters::{Field, NativeParameters, Parameter, Scalar};

@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Choice, Kernel, NativeParameters, cutlass::Release};
+use crate::{Arch, Choice, Kernel, NativeParameters, Row, cutlass::Release};
 
 /// Goes up only when a field changes its meaning or goes away. Readers skip fields that they do not know.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -28,6 +28,9 @@ pub struct Manifest {
     /// Present if there are native kernels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native_parameters: Option<NativeParameters>,
+    /// The rows of `--problems`, and the problems of `--tuning`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Row>,
     pub kernels: Vec<Kernel>,
 }
 

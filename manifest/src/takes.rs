@@ -1,4 +1,4 @@
-//! Which problems a kernel takes, as data. The registry's host code is the one place that applies it.
+//! Which problems a kernel takes, as data.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

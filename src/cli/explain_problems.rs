@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use itertools::{Itertools, iproduct};
 use tilegen::Target;
-use tilegen_generator::Request;
+use tilegen_generator::{Request, select::outside_native_range};
 use tilegen_manifest::Backend;
 
 use super::library::LibraryArgs;
@@ -28,14 +28,12 @@ pub fn print(arguments: &LibraryArgs, request: &Request) -> Result<()> {
             Ok(kernel) => {
                 let is_tuned =
                     manifest.choices.iter().any(|it| it.problem == row.problem && it.kernel == kernel.name());
-                writeln!(
-                    stdout,
-                    "  choice   {} ({})",
-                    kernel.name(),
-                    if is_tuned { "tuned" } else { "by the cost model" }
-                )?;
+                writeln!(stdout, "  choice   {} ({})", kernel.name(), if is_tuned { "tuned" } else { "untuned" })?;
             }
             Err(error) => writeln!(stdout, "  choice   none: {error}")?,
+        }
+        if let Some(why) = outside_native_range(&row.problem) {
+            writeln!(stdout, "  note     {why}")?;
         }
         let others = registry.kernels().filter(|kernel| {
             selected.contains(kernel.name()) && !choice.as_ref().is_ok_and(|choice| choice.name() == kernel.name())

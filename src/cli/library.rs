@@ -39,6 +39,8 @@ pub struct Library {
 impl LibraryArgs {
     pub fn request(&self) -> Result<Request> {
         let mut request = self.selection.request_for(&self.compile.options().toolchain)?;
+        // These commands tell of each row in their own results.
+        request.allow_unserved = true;
         let convolutions = [Operation::Conv2d, Operation::Conv3d];
         if request.operations.is_empty() {
             request.operations = convolutions.to_vec();

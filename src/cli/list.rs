@@ -2,7 +2,7 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use clap::Args;
-use tilegen_generator::render;
+use tilegen_generator::{Request, render};
 
 use super::{compile_flags::CutlassFlag, selection::Selection};
 
@@ -24,7 +24,7 @@ pub struct List {
 
 impl List {
     pub fn run(self) -> Result<()> {
-        let request = self.selection.request_for(&self.cutlass.options()?)?;
+        let request = Request { allow_unserved: true, ..self.selection.request_for(&self.cutlass.options()?)? };
         let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         if self.json {
             render::json(&*request.listing()?, &mut stdout)?;

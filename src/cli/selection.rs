@@ -30,7 +30,7 @@ pub struct Selection {
     /// A file of one regular expression a line; overrides --kernels
     #[arg(long, value_name = "FILE")]
     kernel_filter_file: Option<std::ffi::OsString>,
-    /// A CSV file of convolutions to fit native kernels to
+    /// A CSV file of convolutions to select kernels for
     #[arg(long, value_name = "FILE")]
     problems: Option<PathBuf>,
     /// A TOML file of further CUTLASS tiles, channel counts and families
@@ -63,6 +63,9 @@ pub struct Selection {
     /// Succeed even if nothing is selected
     #[arg(long, env = "TILEGEN_ALLOW_EMPTY", value_parser = FalseyValueParser::new())]
     allow_empty: bool,
+    /// Succeed even if no selected kernel takes some rows of --problems
+    #[arg(long)]
+    allow_unserved: bool,
     /// The library's name and the prefix of its symbols
     #[arg(long, default_value_t = Request::default().name)]
     name: String,
@@ -129,6 +132,7 @@ impl Selection {
             instantiation_level: given(&self.instantiation_level).map_or(Ok(Level::Default), instantiation_level)?,
             name: self.name.clone(),
             allow_empty: self.allow_empty,
+            allow_unserved: self.allow_unserved,
         })
     }
 }

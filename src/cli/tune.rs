@@ -82,7 +82,10 @@ impl Tune {
         let registry = known.registry()?;
         let selected: HashSet<&str> = known.manifest.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
         let names_for = |row: &NamedProblem| {
-            let ranked = registry.ranked(&row.problem, Target::Architecture(model.architecture));
+            // What an untuned library picks comes first.
+            let target = Target::Architecture(model.architecture);
+            let ranked = registry.select(&row.problem, target).into_iter().chain(registry.ranked(&row.problem, target));
+            let ranked = ranked.unique_by(|kernel| kernel.name());
             tune::candidates(ranked.filter(|kernel| selected.contains(kernel.name())), self.cutlass_candidates)
         };
         let names = request.problems.iter().map(names_for).collect_vec();

@@ -7,6 +7,7 @@ mod limits;
 mod manifest;
 mod output;
 mod problems;
+mod rows;
 mod selection;
 
 use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::Path, process::Command, time::SystemTime};

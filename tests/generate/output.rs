@@ -9,9 +9,9 @@ use std::{
 };
 
 use tempfile::TempDir;
-use tilegen_generator::{BadInput, output::Output};
+use tilegen_generator::output::Output;
 
-use crate::{command, contents, folder_with, identities, succeed};
+use crate::{command, contents, folder_with, identities, refuse, succeed};
 
 const FIRST: &[&str] = &["--kernels", "fixed_channels", "--architectures", "80"];
 const SECOND: &[&str] = &["--kernels", "few_channels", "--architectures", "80", "--name", "other"];
@@ -43,12 +43,36 @@ fn a_second_run_rewrites_nothing_and_keeps_users_files() {
 }
 
 #[test]
-fn a_file_that_is_not_ours_is_never_replaced() {
-    let folder = folder_with(&[("out/CMakeLists.txt", b"mine")]);
-    let output = Output::open(&folder.path().join("out")).unwrap();
-    assert!(output.write("CMakeLists.txt", "ours").unwrap_err().is::<BadInput>());
-    output.finish().unwrap();
-    assert_eq!(fs::read(folder.path().join("out/CMakeLists.txt")).unwrap(), b"mine");
+fn a_run_that_meets_the_users_files_names_them_and_writes_nothing() {
+    let folder = folder_with(&[("CMakeLists.txt", b"mine"), ("package", b"mine too")]);
+    let before = contents(folder.path());
+    let message = refuse(folder.path(), &[FIRST, &["--out", "."]].concat());
+    assert!(message.contains("CMakeLists.txt, package/"), "{message}");
+    assert!(contents(folder.path()) == before && fs::read_dir(folder.path()).unwrap().count() == 2);
+}
+
+#[test]
+fn a_file_of_ours_that_someone_replaced_is_theirs() {
+    for arguments in [FIRST, SECOND] {
+        let folder = clean_run(FIRST);
+        let file = folder.path().join("emitted/CMakeLists.txt");
+        fs::write(&file, "mine").unwrap();
+        let before = identities(folder.path());
+        assert!(refuse(folder.path(), arguments).contains("CMakeLists.txt"));
+        assert_eq!(identities(folder.path()), before);
+        fs::remove_file(file).unwrap();
+        succeed(folder.path(), arguments);
+    }
+}
+
+#[test]
+fn a_linked_source_folder_loses_its_stale_files() {
+    let folder = folder_with(&[("elsewhere/mine.cu", b"mine"), ("emitted/notes.txt", b"")]);
+    symlink("../elsewhere", folder.path().join("emitted/src")).unwrap();
+    succeed(folder.path(), FIRST);
+    succeed(folder.path(), SECOND);
+    let mut left = contents(&folder.path().join("elsewhere"));
+    assert!(left.remove("mine.cu").is_some() && left == contents(&clean_run(SECOND).path().join("emitted/src")));
 }
 
 #[test]

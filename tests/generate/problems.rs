@@ -42,9 +42,20 @@ fn a_file_reads_the_same_however_it_was_saved() {
         CLEAN.replace("224", "224.0"),
         CLEAN.replace("stem", "\"stem\""),
         CLEAN.replace("name,n,h,w,c,k", "Name,Batch,H,W,In Channels,out-channels"),
+        format!("# {CLEAN}"),
+        CLEAN.replace("pad\n", "pad,notes,source\n"),
+        CLEAN.replace("pad\n", "pad,notes\n").replace(",2,3", ",2,3,\"tried:\n# 224, 256, 384\n\nand kept 224\""),
+        CLEAN.replace("pad\n", "pad\n# dropped,\"too slow\n#1x1_conv,1,8,8,3,8,1,1,1,0\n"),
+        CLEAN.replace("pad\n", "pad,padding_mode,out_height\n").replace(",2,3", ",2,3,zeros,112"),
+        CLEAN.replace("r,s,", "kernel_size,").replace("7,7,2,3", "(7, 7),2x2,\"[3,3]\""),
+        ",Layer,batch_size,C_in,C_out,Height (px),Width (px),kernel,strides,padding_h,padding_w,dtype\n\
+         0,stem,64,3,64,224,224,7,\"(2, 2)\",3,3,torch.float16"
+            .to_owned(),
+        format!("| {} |", CLEAN.trim().replace(',', " | ").replace('\n', " |\n|---|:-:|\n| ")),
         format!("sep=,\nLayers of my model, v2\n\n# n,h,w\n{CLEAN}# vgg,1,8,8,3,8,3,3,1,1\n"),
     ];
-    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+    let windows_1252 = [CLEAN.replace("pad", "pad,notes").trim().as_bytes(), b",caf\xe9 7\xd77"].concat();
+    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16, windows_1252]) {
         let folder = folder_with(&[("layers.csv", &bytes)]);
         let rows = problems::read(&folder.path().join("layers.csv"), &Defaults::default());
         assert_eq!(rows.unwrap(), [stem()], "{}", String::from_utf8_lossy(&bytes));
@@ -57,6 +68,40 @@ fn plain_geometry_columns_apply_to_the_axes_in_use() {
     assert_eq!((audio.stride, audio.pad_begin, audio.dilation), ([1, 1, 4], [0, 0, 2], [1, 1, 3]));
     let video = one("d,h,w,c,k,t,r,s,stride,stride_d,pad,pad_end_w\n8,9,9,3,8,3,3,3,2,1,1,0");
     assert_eq!((video.stride, video.pad_begin, video.pad_end), ([1, 2, 2], [1, 1, 1], [1, 1, 0]));
+}
+
+#[test]
+fn same_padding_keeps_the_size_and_puts_an_odd_zero_last() {
+    let padding = |text| (one(text).pad_begin, one(text).pad_end);
+    assert_eq!(padding("h,w,c,k,kernel,pad,dilation\n9,9,3,8,5x4,same,2x1"), ([0, 4, 1], [0, 4, 2]));
+    assert_eq!(padding("h,w,c,k,kernel,pad,stride\n224,225,3,8,3,SAME,2"), ([0, 0, 1], [0, 1, 1]));
+    assert_eq!(padding("w,c,k,s,pad\n9,3,8,3,valid"), ([0; 3], [0; 3]));
+}
+
+#[test]
+fn a_hash_starts_a_comment_unless_it_is_part_of_a_cell() {
+    let widths = |text| {
+        let rows = problems::parse(text, &Defaults::default()).unwrap();
+        rows.iter().map(|row| row.problem.input_size[2]).collect::<Vec<_>>()
+    };
+    assert_eq!(widths("notes,w,c,k\n#12 is slow,7,3,8\n# old,8,3,8\n#old,9,3,8\n#12 is fixed"), [7]);
+    assert_eq!(widths("name,w,c,k\n#1,7,3,8\n#stem,8,3,8\n#N/A,9,3,8"), [7, 9]);
+    assert_eq!(widths("#,w,c,k\n1,7,3,8\n#2,9,3,8\n3,8,3,8"), [7, 8]);
+    assert_eq!(widths("w,c,k\n7,3,8\n#8,3,8\n# 9,3,8\n####"), [7]);
+}
+
+#[test]
+fn a_report_of_cutlasss_profiler_gives_each_problem_once() {
+    let tensors = "bf16:nhwc,bf16:nhwc,f32:nhwc";
+    let line =
+        |kernel, step| format!("1,CUTLASS,conv2d,{kernel},dgrad,2,9,9,8,16,3,3,1,1,1,{step},1,{tensors},cross,0.1\n");
+    let header = "Problem,Provider,OperationKind,Operation,conv_kind,n,h,w,c,k,r,s,g,pad_h,pad_w,stride_h,stride_w,\
+                  Activation,Filter,Output,conv_mode,Runtime\n";
+    let text = [header, &line("a", 1), &line("b", 1), &line("a", 2)].concat();
+    let rows = problems::parse(&text, &Defaults::default()).unwrap();
+    let same = "conv_kind,n,h,w,c,k,kernel,pad,dtype,output_type\ndgrad,2,9,9,8,16,3,1,bf16,f32";
+    assert_eq!((rows.len(), rows[0].problem, rows[1].problem.stride), (2, one(same), [1, 2, 1]));
+    assert!(refusal(&text.replace("cross", "conv")).contains("only `cross` is supported"));
 }
 
 #[test]
@@ -106,7 +151,20 @@ fn faults_are_refused_by_line_and_name() {
         ("w,c,k\n8,3,2147483648", "`k` is `2147483648`"),
         ("w,c,k\n1.000,3,8", "`w` is `1.000`"),
         ("w,c,k\n8,,8", "`c` (input channels) is missing"),
-        ("w,c,k,strides\n8,3,8,1", "line 1: unknown column `strides`; did you mean `stride`?"),
+        ("w,c,k,stirde\n8,3,8,1", "line 1: unknown column `stirde` (did you mean `stride`?)"),
+        ("w,c,k,weight,output_padding,filter,pad_a\n", "columns `weight`, `output_padding`, `filter`, `pad_a`\n"),
+        ("Map Rows,Map Cols,Channels,Kernels\n8,8,3,8", "`Map Cols`, `Kernels`; missing columns `w` (the input's"),
+        ("w,c,k,notes\n8,3,8,\"open\n9,3,8,b\n", "line 2: a `\"` opens a cell"),
+        ("w,c,k,notes\n8,3,8,a\n9,3,8,\"\n7,3,8,\"\n", "line 3: a `\"` opens a cell that runs on to line 4"),
+        ("w,notes,c,k\n9,\",3,8\n7,\",3,8\n", "line 2: a `\"` opens a cell"),
+        ("w,c,k\n8,3,8\n#REF!,3,8", "line 3: `w` is `#REF!`"),
+        ("w,c,k\n8,3,8\n#NV,3,8", "line 3: `w` is `#NV`"),
+        ("8,3,8\nw,c,k\n9,3,8", "line 1: a row stands above the header"),
+        ("w,c,k,padding_mode\n8,3,8,reflect", "only zeros are supported"),
+        ("w,c,k,q\n8,3,8,7", "width is given as 7, but the other sizes make it 8"),
+        ("d,h,w,c,k,kernel\n8,8,8,3,8,3x3", "one for each of 3 axes"),
+        ("w,c,k,stride\n8,3,8,\"1,920\"", "`stride` is `1,920`"),
+        ("name,w,c,k\ncaf\u{fffd},8,3,8", "save the file as UTF-8"),
         ("w,c,k,K\n8,3,8,1", "two columns for `k`"),
         ("w,c,k,s\n8,3,8", "3 cells and the header 4"),
         ("w,c,k\n1,920,3,8", "`8` in cell 4 has no column name"),
@@ -141,6 +199,17 @@ proptest! {
         match problems::parse(&text, &Defaults::default()) {
             Ok(rows) => prop_assert!(rows.iter().all(|row| !row.problem.output_size().contains(&0))),
             Err(error) => prop_assert!(error.is::<BadInput>(), "{error:#}"),
+        }
+    }
+
+    #[test]
+    fn stray_marks_in_notes_lose_no_row(place in 0..=3usize, notes in prop::collection::vec("[a\"# ]{0,3}", 1..5)) {
+        let line = |note: &str, cells: [&str; 3]| [&cells[..place], &[note], &cells[place..]].concat().join(",") + "\n";
+        let rows = notes.iter().map(|note| line(note, ["8", "3", "8"]));
+        let text = line("notes", ["w", "c", "k"]) + &rows.collect::<String>();
+        let is_comment = |note: &&String| place == 0 && note.trim_start_matches([' ', '"']).starts_with('#');
+        if let Ok(rows) = problems::parse(&text, &Defaults::default()) {
+            prop_assert!(rows.len() >= notes.len() - notes.iter().filter(is_comment).count());
         }
     }
 

@@ -116,6 +116,7 @@ fn architectures_are_taken_as_meant_or_refused() {
         manifest.architectures.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(["sm_80", "8.0", "80;", "90A", "90,80"].map(parsed), ["80", "80", "80", "90a", "80 90"]);
+    assert_eq!(["80-real;86-virtual", "8.6;9.0+PTX", "90a-real"].map(parsed), ["80 86", "86 90", "90a"]);
     for typed in ["8", "81", "80a", "hopper"] {
         assert!(refusal(&format!("list --architectures {typed}")).contains("is not a GPU architecture"));
     }
@@ -150,12 +151,19 @@ fn problem_flags_need_problems() {
 }
 
 #[test]
-fn a_row_that_gets_no_kernel_is_named() {
-    let folder = folder_with(&[("rows.csv", b"name,w,c,k,dtype\nusual,99,3,8,\nprecise,99,3,8,f64\n")]);
-    let result = command(folder.path(), &["list", "--problems", "rows.csv"]).output().unwrap();
-    let warnings = String::from_utf8_lossy(&result.stderr);
-    assert!(result.status.success() && warnings.contains("`precise`") && !warnings.contains("`usual`"), "{warnings}");
-    assert!(refuse(folder.path(), &["list", "--problems", "rows.csv", "--dtype", "f64"]).contains("`usual`"));
-    let message = refuse(folder.path(), &["list", "--problems", "rows.csv", "--operations", "conv3d"]);
-    assert!(message.contains("`usual` is a conv2d, which --operations does not have"), "{message}");
+fn what_a_filter_most_likely_meant_is_suggested() {
+    assert!(refusal("list --kernels conv2d").contains("use --operations conv2d"));
+    let old = "cutlass3x_sm90_tensorop_s64x64x16gemm_f16_f16_f32_void_f32_*";
+    let new = old.replace("s64x64x16", "");
+    assert!(refusal(&format!("list --kernels {old}")).contains(&format!("drop it, as in `{new}`")));
+    assert!(!run(&format!("list --kernels {new}")).is_empty());
+}
+
+#[test]
+fn an_operation_that_cutlass_lacks_on_an_architecture_is_named() {
+    let lack = "CUTLASS has no conv3d kernels for architecture 70";
+    assert!(refusal("list --operations conv3d --architectures 70 --backend cutlass").contains(lack));
+    let arguments = ["list", "--operations", "conv3d", "--architectures", "70,80"];
+    let result = command(folder_with(&[]).path(), &arguments).output().unwrap();
+    assert!(result.status.success() && String::from_utf8_lossy(&result.stderr) == format!("warning: {lack}\n"));
 }

@@ -5,6 +5,7 @@ mod mock;
 mod oracles;
 mod reference;
 mod registry;
+mod selection;
 mod tune;
 mod tune_faults;
 mod verify;

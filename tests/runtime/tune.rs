@@ -87,7 +87,7 @@ fn a_problems_name_stays_text() {
     let chart = fs::read_to_string(folder.path().join("times.svg")).unwrap();
     assert!(chart.contains("$(c) */ &lt;/text&gt;&amp;{{ d }} ../核"), "{chart}");
     exits(0, &mut tilegen(folder.path(), &["--tuning", "tuning.json"]));
-    exits(1, Command::new("grep").args(["-rF", "$(c)"]).arg(folder.path().join("emitted")));
+    exits(1, Command::new("grep").args(["-rF", "--exclude=manifest.json", "$(c)"]).arg(folder.path().join("emitted")));
 }
 
 #[test]
@@ -160,6 +160,6 @@ fn explain_shows_the_choice_and_each_refusal_without_a_gpu() {
     let arguments = ["explain", "--problems", "layers.csv", "--architectures", "80", "--kernels", &kernels];
     let stdout = exits(0, &mut tilegen(folder.path(), &arguments)).0;
     let choice = MOCK.registry.select(&STEM, Target::CurrentGpu).unwrap().name();
-    assert!(stdout.starts_with(&format!("stem (fprop) on 80\n  choice   {choice} (by the cost model)\n")), "{stdout}");
+    assert!(stdout.starts_with(&format!("stem (fprop) on 80\n  choice   {choice} (untuned)\n")), "{stdout}");
     assert!(stdout.contains(&format!("refuses  {}: there are 3 input channels", mock::CUTLASS_ALIGNED)), "{stdout}");
 }

@@ -10,26 +10,15 @@ use super::{
     cache::Entry,
     session::Session,
     step::{DEPENDENCIES, Input, Step, Tool, words},
-    unit::{OBJECT, Unit},
+    unit::OBJECT,
 };
-use crate::{Listing, output::Output};
-
-/// What the static CUDA runtime and CUTLASS's host code need.
-pub const SYSTEM_LIBRARIES: &[&str] = &["stdc++", "m", "dl", "pthread", "rt"];
-
-/// Whether the device code might pass 2 GiB, and so needs the linker script that gold and mold do not take. One
-/// kernel's code for one architecture stays well under 2 MiB.
-pub fn is_large(listing: &dyn Listing) -> Result<bool> {
-    const MANY: usize = 1000;
-    let mut builds = 0;
-    if listing.count() < MANY {
-        listing.each_batch(&mut |kernels| {
-            builds += kernels.iter().map(|kernel| kernel.architectures.len()).sum::<usize>();
-            Ok(())
-        })?;
-    }
-    Ok(listing.count().max(builds) >= MANY)
-}
+use crate::{
+    output::Output,
+    render::{
+        cmake::{SYSTEM_LIBRARIES, is_large},
+        unit::Unit,
+    },
+};
 
 pub(super) fn registry_steps(output: &Output, session: &Session) -> impl Iterator<Item = Result<Step>> {
     let code = if session.toolchain.cuda.loads_fatbins() { "-DTILEGEN_FATBINS" } else { "" };

@@ -1,16 +1,15 @@
 //! Compiles a manifest's sources to PTX, cubins, and a static and a shared registry library.
 
 pub mod cache;
-pub(crate) mod fallback;
 mod jobs;
-pub(crate) mod library;
+mod library;
 mod resources;
 mod scratch;
 mod session;
 mod shard;
 mod step;
 mod trial;
-pub(crate) mod unit;
+mod unit;
 
 use std::{
     num::NonZeroUsize,
@@ -24,7 +23,7 @@ use tilegen_manifest::Manifest;
 use crate::{
     bad_input,
     output::Output,
-    render::{self, registry::Linkage},
+    render::{self, registry::Linkage, unit::Unit},
     toolchain::{self, Toolchain},
 };
 pub use scratch::Scratch;
@@ -32,7 +31,6 @@ use session::Session;
 pub use shard::Shard;
 pub(crate) use step::VARIABLES;
 pub use trial::try_toolchain;
-use unit::Unit;
 
 /// How to compile. None of it changes which kernels there are.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +82,7 @@ pub fn build_shard(manifest: &Manifest, out: &Path, options: &Options, shard: Sh
 /// Builds, in `out`, a registry without its kernels, which can say what they take and which it would select. Returns the
 /// shared library.
 pub fn build_rules(manifest: &Manifest, out: &Path, options: &Options) -> Result<PathBuf> {
-    let empty = Manifest { kernels: Vec::new(), choices: Vec::new(), ..manifest.clone() };
+    let empty = Manifest { kernels: Vec::new(), choices: Vec::new(), problems: Vec::new(), ..manifest.clone() };
     let (output, session) = start(&empty, out, options)?;
     render::registry::write_table(manifest, Linkage::RulesOnly, &output)?;
     let steps: Vec<_> = library::registry_steps(&output, &session).try_collect()?;
@@ -94,10 +92,26 @@ pub fn build_rules(manifest: &Manifest, out: &Path, options: &Options) -> Result
 
 fn start<'a>(manifest: &Manifest, out: &Path, options: &'a Options) -> Result<(Output, Session<'a>)> {
     manifest.check().map_err(|error| bad_input!("{error}"))?;
-    let output = Output::open(out)?;
+    let mut output = Output::open(out)?;
     let session = Session::open(manifest, output.root(), options)?;
     render::sources(manifest, &output)?;
+    products(manifest).iter().try_for_each(|path| output.reserve(path))?;
+    output.commit()?;
     Ok((output, session))
+}
+
+/// What a build writes after compiling.
+fn products(manifest: &Manifest) -> Vec<String> {
+    let name = &manifest.name;
+    let mut paths = vec!["manifest.json".to_owned(), format!("lib/cmake/{name}/{name}Config.cmake")];
+    paths.extend([".so", ".a", "_cudart.a"].map(|end| format!("lib/lib{name}{end}")));
+    paths.extend([format!("lib/{name}.ld"), format!("lib/pkgconfig/{name}.pc")]);
+    for unit in Unit::all(manifest) {
+        for (arch, kind) in unit.architectures.iter().chain(&unit.fallback).cartesian_product(["ptx", "cubin"]) {
+            paths.push(format!("{kind}/sm_{arch}/{}.{kind}", unit.stem()));
+        }
+    }
+    paths
 }
 
 /// Completes the output folder whether or not compiling succeeded, so that nothing of an earlier build stays in it.

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use regex::Regex;
 use tilegen_manifest::{Arch, Build, Design, Kernel, Spills};
 
-use super::{cache::Entry, session::LOG, unit::Unit};
-use crate::output::Output;
+use super::{cache::Entry, session::LOG};
+use crate::{output::Output, render::unit::Unit};
 
 /// Returns each build with its kernel's place in the manifest.
 pub fn publish(units: &[(&Unit, &Entry)], output: &Output) -> Result<Vec<(usize, Build)>> {

@@ -11,7 +11,10 @@ use fs_err::File;
 use itertools::Itertools;
 
 use super::{cache::Entry, step::Step};
-use crate::{BadInput, counted, folder};
+use crate::{
+    folder,
+    input::{BadInput, counted},
+};
 
 const SHARDS: &str = "shards";
 

@@ -3,10 +3,8 @@
 use anyhow::Result;
 use tilegen_templates::{INCLUDE, files_below};
 
-use super::{
-    step::{Input, Step, Tool, words},
-    unit::{COMPAT_INCLUDES, DEVICE_FLAGS},
-};
+use super::step::{Input, Step, Tool, words};
+use crate::render::unit::{COMPAT_INCLUDES, DEVICE_FLAGS};
 use crate::toolchain::Toolchain;
 
 /// nvcc has failed on a kernel that does nothing.

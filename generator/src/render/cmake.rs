@@ -5,14 +5,28 @@ use itertools::Itertools;
 use serde::Serialize;
 use tilegen_manifest::Backend;
 
-use super::{File, template};
-use crate::{
-    Listing,
-    compile::{
-        library::{SYSTEM_LIBRARIES, is_large},
-        unit::{COMPAT_INCLUDES, CUTLASS_INCLUDES, DEVICE_FLAGS, Unit},
-    },
+use super::{
+    File, template,
+    unit::{COMPAT_INCLUDES, CUTLASS_INCLUDES, DEVICE_FLAGS, Unit},
 };
+use crate::select::Listing;
+
+/// What the static CUDA runtime and CUTLASS's host code need.
+pub const SYSTEM_LIBRARIES: &[&str] = &["stdc++", "m", "dl", "pthread", "rt"];
+
+/// Whether the device code might pass 2 GiB, and so needs the linker script that gold and mold do not take. One
+/// kernel's code for one architecture stays well under 2 MiB.
+pub fn is_large(listing: &dyn Listing) -> Result<bool> {
+    const MANY: usize = 1000;
+    let mut builds = 0;
+    if listing.count() < MANY {
+        listing.each_batch(&mut |kernels| {
+            builds += kernels.iter().map(|kernel| kernel.architectures.len()).sum::<usize>();
+            Ok(())
+        })?;
+    }
+    Ok(listing.count().max(builds) >= MANY)
+}
 
 #[derive(Serialize)]
 struct Values<'a> {

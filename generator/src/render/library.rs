@@ -9,7 +9,7 @@ use serde::Serialize;
 use tilegen_manifest::{Backend, Kernel, Manifest};
 
 use super::{copy_headers, cutlass::instance, template};
-use crate::{Listing, fingerprint::hash, output::Output};
+use crate::{fingerprint::hash, output::Output, select::Listing};
 
 /// Keeps each shared library well below the 2 GiB that a linker can address.
 const UNITS_PER_LIBRARY: usize = 64;

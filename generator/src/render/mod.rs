@@ -1,12 +1,14 @@
 //! Turns a manifest into files.
 
-mod cmake;
+pub(crate) mod cmake;
 pub mod cutlass;
+mod fallback;
 pub mod library;
 mod native;
 mod python;
 mod reference;
 pub(crate) mod registry;
+pub(crate) mod unit;
 
 use std::{io::Write, sync::LazyLock};
 
@@ -17,7 +19,7 @@ use tera::{Context, Tera};
 use tilegen_manifest::Manifest;
 use tilegen_templates::{INCLUDE, TERA, files_below};
 
-use crate::{Listing, output::Output};
+use crate::{output::Output, select::Listing};
 
 /// A rendered file. Its path is relative to the output folder.
 #[derive(Clone, Debug)]
@@ -55,7 +57,7 @@ pub fn manifest(listing: &dyn Listing, output: &Output) -> Result<()> {
     output.stream("manifest.json", |writer| json(listing, writer))
 }
 
-/// Prints a manifest with one kernel a line, which suits `diff` and `grep`.
+/// Prints a manifest with one row or kernel a line, which suits `diff` and `grep`.
 pub fn json(listing: &dyn Listing, writer: &mut dyn Write) -> Result<()> {
     let Manifest {
         schema_version,
@@ -65,6 +67,7 @@ pub fn json(listing: &dyn Listing, writer: &mut dyn Write) -> Result<()> {
         architectures,
         choices,
         native_parameters,
+        problems,
         kernels: _,
     } = listing.outline();
     let head = Manifest {
@@ -75,10 +78,17 @@ pub fn json(listing: &dyn Listing, writer: &mut dyn Write) -> Result<()> {
         architectures: architectures.clone(),
         choices: choices.clone(),
         native_parameters: native_parameters.clone(),
+        problems: Vec::new(),
         kernels: Vec::new(),
     };
     let head = serde_json::to_string(&head)?;
-    writer.write_all(head.strip_suffix("]}").expect("`kernels` is the last field").as_bytes())?;
+    writer.write_all(head.strip_suffix(r#""kernels":[]}"#).expect("`kernels` is the last field").as_bytes())?;
+    for (place, row) in problems.iter().enumerate() {
+        let before = if place == 0 { r#""problems":["# } else { "," };
+        let after = if place + 1 == problems.len() { "\n]," } else { "" };
+        write!(writer, "{before}\n{}{after}", serde_json::to_string(row)?)?;
+    }
+    writer.write_all(br#""kernels":["#)?;
     let (mut separator, mut lines) = ("\n", Vec::new());
     listing.each_batch(&mut |kernels| {
         lines.clear();

@@ -1,4 +1,4 @@
-//! The registry's header, and its tables of kernels and tuned choices.
+//! The registry's header, and its tables of kernels and choices.
 
 use std::{collections::HashMap, fmt::Display, hash::Hash};
 
@@ -7,18 +7,24 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tilegen_manifest::{
-    Arch, Choice, DataType, Design, Features, Fusion, Kernel, Manifest, Problem, Takes, Tensor, TensorRule,
-    cutlass::{Api, OpcodeClass, v2},
+    Arch, DataType, Design, Features, Fusion, Kernel, Manifest, Problem, Takes, Tensor, TensorRule,
+    cutlass::{Api, v2},
     native::Launch,
-    products_per_cycle,
+    shared_memory_kib,
 };
 
-use super::{File, template};
-use crate::{
-    Listing,
-    compile::fallback::{Fallbacks, fallbacks},
-    output::Output,
+use super::{
+    File,
+    fallback::{Fallbacks, fallbacks},
+    template,
 };
+use crate::{
+    output::Output,
+    select::{Listing, Speed},
+};
+
+/// How many rows of a table are rendered at once.
+const BATCH: usize = 128;
 
 const REFERENCE_LAUNCH: Launch = Launch {
     threads: 256,
@@ -35,9 +41,13 @@ const REFERENCE_LAUNCH: Launch = Launch {
 enum Piece<'a> {
     Opening { name: &'a str },
     Declarations { entries: Vec<Entry<'a>>, linked: bool },
-    Rules { takes: Vec<Value>, architectures: Vec<Vec<String>> },
+    Namespace,
+    Rules { takes: Vec<Value> },
+    Architectures { architectures: Vec<Vec<String>> },
     Entries { entries: Vec<Entry<'a>>, linked: bool },
-    Closing { name: &'a str, entry_count: usize, choices: Vec<Value> },
+    Middle,
+    Choices { choices: Vec<String> },
+    Closing { name: &'a str, entry_count: usize, shared_memory: Vec<[u32; 2]> },
 }
 
 /// What entries refer to by index.
@@ -60,14 +70,8 @@ struct Entry<'a> {
     launch: Option<&'a Launch>,
     fit: String,
     speed: Option<Speed>,
-}
-
-#[derive(Serialize)]
-struct Speed {
-    products_per_cycle: u32,
-    packs_taps: bool,
-    stages: u32,
-    warps: u32,
+    /// Of a kernel with host code.
+    shared_memory: u32,
 }
 
 /// Whether the table refers to the kernels' code.
@@ -84,35 +88,59 @@ pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
 }
 
 pub fn write_table(listing: &dyn Listing, linkage: Linkage, output: &Output) -> Result<()> {
-    let (Manifest { name, choices, .. }, linked) = (listing.outline(), linkage == Linkage::Kernels);
+    let (manifest @ Manifest { name, .. }, linked) = (listing.outline(), linkage == Linkage::Kernels);
     output.stream("src/registry/registry.cpp", |file| {
         let mut write =
             |piece: Piece| anyhow::Ok(file.write_all(template("registry/registry.cpp.tera", &piece)?.as_bytes())?);
-        let (mut shared, fallbacks) = (Shared::default(), fallbacks(listing.outline()));
+        let (mut shared, fallbacks) = (Shared::default(), fallbacks(manifest));
         write(Piece::Opening { name })?;
         listing.each_batch(&mut |kernels| {
             write(Piece::Declarations { entries: entries(kernels, &fallbacks, &mut shared), linked })
         })?;
-        write(Piece::Rules {
-            takes: in_order(&shared.rules).map(|(takes, accumulator)| takes_fields(takes, *accumulator)).collect(),
-            architectures: in_order(&shared.ranges).map(|list| list.iter().map(braces).collect()).collect(),
-        })?;
-        let mut tuned: HashMap<_, _> = choices.iter().map(|choice| (choice.kernel.as_str(), None)).collect();
+        write(Piece::Namespace)?;
+        for batch in &in_order(&shared.rules).enumerate().chunks(BATCH) {
+            let fields = |(index, (takes, accumulator)): (_, &(_, _))| takes_fields(index, takes, *accumulator);
+            write(Piece::Rules { takes: batch.map(fields).collect() })?;
+        }
+        let architectures = in_order(&shared.ranges).map(|list| list.iter().map(braces).collect()).collect();
+        write(Piece::Architectures { architectures })?;
+        let mut indices: HashMap<_, _> = choices(manifest).map(|(kernel, ..)| (kernel, None)).collect();
         let mut entry_count = 0;
         listing.each_batch(&mut |kernels| {
             let entries = entries(kernels, &fallbacks, &mut shared);
             for entry in &entries {
-                if let Some(index) = tuned.get_mut(entry.name) {
+                if let Some(index) = indices.get_mut(entry.name) {
                     *index = Some(entry_count);
                 }
                 entry_count += 1;
             }
             write(Piece::Entries { entries, linked })
         })?;
-        let choices =
-            choices.iter().map(|choice| choice_fields(choice, tuned[choice.kernel.as_str()])).try_collect()?;
-        write(Piece::Closing { name, entry_count, choices })
+        write(Piece::Middle)?;
+        for batch in &choices(manifest).chunks(BATCH) {
+            let choice = |(kernel, [architecture, multiprocessors], problem): (&str, [u32; 2], _)| {
+                let index = indices[kernel].with_context(|| format!("the chosen `{kernel}` is not in the registry"))?;
+                anyhow::Ok(format!("{index}, {architecture}, {multiprocessors}, {}", initializer(problem)))
+            };
+            write(Piece::Choices { choices: batch.map(choice).try_collect()? })?;
+        }
+        let shared_memory = Arch::known().map(|arch| [arch.version, shared_memory_kib(arch.version)]);
+        write(Piece::Closing {
+            name,
+            entry_count,
+            shared_memory: shared_memory.dedup_by(|a, b| a[1] == b[1]).collect(),
+        })
     })
+}
+
+/// Each kernel's name, with the architecture and multiprocessors, and the problem that it is chosen for. The rows'
+/// kernels come first and are for any number of multiprocessors, so tuned ones override them.
+fn choices(manifest: &Manifest) -> impl Iterator<Item = (&str, [u32; 2], &Problem)> {
+    let rows = manifest.problems.iter().flat_map(|row| {
+        row.kernels.iter().map(|(architecture, kernel)| (kernel.as_str(), [architecture.version, 0], &row.problem))
+    });
+    let tuned = manifest.choices.iter();
+    rows.chain(tuned.map(|it| (it.kernel.as_str(), [it.gpu.architecture, it.gpu.multiprocessors], &it.problem)))
 }
 
 fn entries<'a>(kernels: &'a [Kernel], fallbacks: &Fallbacks, Shared { rules, ranges }: &mut Shared) -> Vec<Entry<'a>> {
@@ -132,7 +160,11 @@ fn entries<'a>(kernels: &'a [Kernel], fallbacks: &Fallbacks, Shared { rules, ran
                 Design::Reference => Some(&REFERENCE_LAUNCH),
             },
             fit: braces(fit(kernel)),
-            speed: speed(kernel),
+            speed: match &kernel.design {
+                Design::Cutlass(design) => Some(Speed::of(design)),
+                _ => None,
+            },
+            shared_memory: staged_bytes(kernel),
         })
     });
     entries.collect()
@@ -166,28 +198,15 @@ fn fit(kernel: &Kernel) -> [u32; 6] {
     [design.generation, pad, strip_width, cost.precedence, cost.tiled as u32, cost.tile_overhead]
 }
 
-fn speed(kernel: &Kernel) -> Option<Speed> {
-    let Design::Cutlass(design) = &kernel.design else { return None };
-    let element = if design.instruction.class == OpcodeClass::Simt { DataType::F32 } else { design.instruction.a };
-    let packs_taps = matches!(
-        design.api,
-        Api::V2(v2::Details {
-            form: v2::Form::ImplicitGemm {
-                iterator: v2::IteratorKind::FixedChannels | v2::IteratorKind::FewChannels,
-                ..
-            },
-            ..
-        })
-    );
-    Some(Speed {
-        products_per_cycle: products_per_cycle(design.arch_tag, element),
-        packs_taps,
-        stages: design.stages,
-        warps: design.warps.iter().product(),
-    })
+/// The operand tiles of a CUTLASS 2.x implicit GEMM. A 3.x kernel fits its one architecture, and a depthwise one checks.
+fn staged_bytes(kernel: &Kernel) -> u32 {
+    let Design::Cutlass(design) = &kernel.design else { return 0 };
+    let Api::V2(v2::Details { form: v2::Form::ImplicitGemm { .. }, .. }) = design.api else { return 0 };
+    let [m, n, k] = kernel.tile;
+    design.stages * k * (m * kernel.a.element.bits() + n * kernel.b.element.bits()) / 8
 }
 
-fn takes_fields(takes: &Takes, accumulator: DataType) -> Value {
+fn takes_fields(index: usize, takes: &Takes, accumulator: DataType) -> Value {
     let tensor = |rule: TensorRule| {
         json!({
             "element": constant(rule.element),
@@ -197,6 +216,7 @@ fn takes_fields(takes: &Takes, accumulator: DataType) -> Value {
         })
     };
     json!({
+        "index": index,
         "max_rank": takes.max_rank,
         "accumulator": constant(accumulator),
         "tensors": ([takes.input, takes.filter, takes.output].map(tensor)),
@@ -209,15 +229,6 @@ fn takes_fields(takes: &Takes, accumulator: DataType) -> Value {
         "grouping": takes.grouping,
         "full_epilogue": takes.fusion == Fusion::Full,
     })
-}
-
-fn choice_fields(choice: &Choice, kernel: Option<usize>) -> Result<Value> {
-    Ok(json!({
-        "kernel": kernel.with_context(|| format!("the tuned kernel `{}` is not in the registry", choice.kernel))?,
-        "architecture": choice.gpu.architecture,
-        "multiprocessors": choice.gpu.multiprocessors,
-        "problem": initializer(&choice.problem),
-    }))
 }
 
 /// A `tilegen_problem`.

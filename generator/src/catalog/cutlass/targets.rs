@@ -1,7 +1,7 @@
 //! Which of the requested architectures an instance is made for.
 
 use itertools::Itertools;
-use tilegen_manifest::Arch;
+use tilegen_manifest::{Arch, shared_memory_kib};
 
 use crate::catalog::Scope;
 
@@ -35,7 +35,7 @@ impl Support {
     /// Tells by how much it `lacks_room`.
     pub fn shortage(&self, architectures: &[Arch]) -> String {
         let spanned = architectures.iter().filter(|&&arch| self.spans(arch));
-        let limits = spanned.map(|&arch| format!("{arch} has {} KiB", shared_memory_kib(arch))).join(" and ");
+        let limits = spanned.map(|&arch| format!("{arch} has {} KiB", shared_memory_kib(arch.version))).join(" and ");
         format!("it needs {} KiB of shared memory, and architecture {limits}", self.shared_memory / 1024)
     }
 
@@ -48,18 +48,6 @@ impl Support {
     }
 
     fn runs_on(&self, arch: Arch) -> bool {
-        self.spans(arch) && self.shared_memory / 1024 <= shared_memory_kib(arch)
-    }
-}
-
-/// The most shared memory that one block can have, from the CUDA programming guide's table of compute capabilities.
-const fn shared_memory_kib(arch: Arch) -> u32 {
-    match arch.version {
-        ..70 => 48,
-        70..75 => 96,
-        75..80 => 64,
-        80 | 87 => 163,
-        90..120 => 227,
-        _ => 99,
+        self.spans(arch) && self.shared_memory / 1024 <= shared_memory_kib(arch.version)
     }
 }

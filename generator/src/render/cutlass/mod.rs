@@ -11,7 +11,7 @@ use tilegen_manifest::{
     cutlass::{self, Api},
 };
 
-use crate::{Listing, output::Output};
+use crate::{output::Output, select::Listing};
 
 /// An instance's C++, for our own sources and for CUTLASS's library.
 #[derive(Clone, Debug)]

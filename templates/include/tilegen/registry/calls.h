@@ -93,7 +93,7 @@ class Call {
   bool find_target(int32_t architecture, Target& target) {
     if (architecture != TILEGEN_CURRENT_GPU) {
       // A large GPU of that architecture.
-      target = {architecture, 128, INT32_MAX};
+      target = {architecture, 128, tables_.shared_memory_of(architecture)};
       return true;
     }
     if (!current_gpu(verdict_, tables_.entry_count, gpu_)) return false;

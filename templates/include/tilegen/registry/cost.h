@@ -63,9 +63,20 @@ inline Cost implicit_product_cost(const Entry& entry, const tilegen_problem& pro
   return {0x1p31, waves * tile, -m * n};
 }
 
+// Native kernels are made for at most 32 input or output channels in a group. Beyond that a CUTLASS kernel is faster,
+// unless it has to load narrow elements a few at a time, or is a wgrad, which it does not split among blocks.
+inline bool outranks_native(const Entry& entry, const tilegen_problem& problem) {
+  const TensorRule& a = entry.takes->tensors[kOperands[problem.conv_kind][0]];
+  const bool loads_widely = kTypes[a.element].bits >= 32 || kTypes[a.element].bits * a.alignment >= 128;
+  return std::min(problem.c, problem.k) / problem.groups > 32 && loads_widely && problem.conv_kind != TILEGEN_WGRAD;
+}
+
+// The generator ranks CUTLASS kernels in the same way, in select/cost.rs: change both.
 inline Cost cost(const Entry& entry, const tilegen_problem& problem, const Target& target) {
-  return entry.description.backend == TILEGEN_CUTLASS ? implicit_product_cost(entry, problem, target)
-                                                      : native_cost(entry, problem);
+  if (entry.description.backend != TILEGEN_CUTLASS) return native_cost(entry, problem);
+  Cost cost = implicit_product_cost(entry, problem, target);
+  if (outranks_native(entry, problem)) cost[0] = -1;
+  return cost;
 }
 
 }  // namespace

@@ -72,14 +72,14 @@ struct Entry {
   const Takes* takes;
   const ArchitectureRange* architectures;
   int32_t tile[3];
-  Launch launch;
+  Launch launch;  // only its shared memory, if the kernel has host code
   Fit fit;
   // Or else these two.
   const HostKernel* host;
   Speed speed;
 };
 
-// A winner of `tilegen tune`.
+// A winner of `tilegen tune`; or, with 0 multiprocessors, the kernel that was selected for a row of a problem file.
 struct Choice {
   int32_t kernel;
   int32_t architecture, multiprocessors;

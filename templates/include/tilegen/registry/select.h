@@ -18,6 +18,7 @@ struct Tables {
   int32_t entry_count;
   const Choice* choices;
   int32_t choice_count;
+  int32_t (*shared_memory_of)(int32_t architecture);  // the most that a block can have
 };
 
 // All that a selection depends on.
@@ -38,8 +39,8 @@ inline bool same_problem(const tilegen_problem& a, const tilegen_problem& b) {
   return memcmp(&a, &b, reinterpret_cast<const char*>(&last + 1) - reinterpret_cast<const char*>(&a)) == 0;
 }
 
-// The winner on this very model of GPU, or else on one of its architecture; -1 if there is none.
-inline int32_t tuned_kernel(const Tables& tables, const Question& question) {
+// The winner on this very model of GPU, or else the last choice for its architecture; -1 if there is none.
+inline int32_t chosen_kernel(const Tables& tables, const Question& question) {
   int32_t found = -1;
   for (const Choice* choice = tables.choices; choice != tables.choices + tables.choice_count; ++choice) {
     Verdict silent;
@@ -114,7 +115,7 @@ inline bool select_kernel(Verdict& verdict, const Tables& tables, const Question
       return true;
     }
   }
-  kernel = tuned_kernel(tables, question);
+  kernel = chosen_kernel(tables, question);
   if (kernel < 0) {
     const Entry* cheapest = next_cheapest(tables, question, nullptr);
     if (!cheapest) return refuse_all(verdict, tables, question);

@@ -1,4 +1,4 @@
-// Whether a kernel takes a valid problem: the one place that applies the manifest's `takes`.
+// Whether a kernel takes a valid problem. The generator has the same rules in select/takes.rs: change both.
 #pragma once
 
 #include <algorithm>

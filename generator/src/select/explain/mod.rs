@@ -2,18 +2,23 @@
 //!
 //! No catalogue has to give reasons: the search is widened one flag at a time until the kernel appears.
 
+mod hints;
 mod nearest;
-mod rows;
 mod search;
 
 use std::{fmt::Write, path::Path};
 
 use anyhow::Result;
 use itertools::Itertools;
-use tilegen_manifest::Kernel;
+use tilegen_manifest::{Backend, Kernel};
 
-use crate::{Request, bad_input, catalog::cutlass::releases, counted, filter::Filter, input};
-pub(crate) use rows::unserved_rows;
+use crate::{
+    bad_input,
+    catalog::cutlass::releases,
+    input::{self, counted},
+    request::{Request, filter::Filter},
+};
+pub(super) use hints::{dead_item, missing_operations};
 use search::Search;
 
 /// How many kernels are shown for a pattern or a misspelling.
@@ -60,11 +65,12 @@ fn in_manifest(path: &Path, name: &str) -> Result<Option<Verdict>> {
 }
 
 /// The error message for a request that selects nothing.
-pub(crate) fn why_empty(request: &Request, include: &Filter) -> Result<String> {
+pub(super) fn why_empty(request: &Request, include: &Filter) -> Result<String> {
     let mut message = "no kernel is selected".to_owned();
-    let unserved = unserved_rows(request);
-    if !unserved.is_empty() {
-        unserved.iter().take(EXAMPLES).try_for_each(|row| write!(message, "\n  why:  {row}"))?;
+    let hints = include.items.iter().take(EXAMPLES).filter_map(|item| hints::for_item(&item.text));
+    let hints = hints.chain(missing_operations(request)).collect_vec();
+    if !hints.is_empty() {
+        hints.iter().try_for_each(|hint| write!(message, "\n  why:  {hint}"))?;
     } else if let Some(path) = request.filter_file.as_ref().filter(|_| include.items.is_empty()) {
         write!(message, "\n  why:  {} holds no pattern", path.display())?;
     } else {
@@ -92,6 +98,8 @@ pub(crate) fn why_empty(request: &Request, include: &Filter) -> Result<String> {
 fn judge(request: &Request, pattern: &Filter) -> Result<Vec<Verdict>> {
     let (include, exclude) = request.filters()?;
     let flag = if request.filter_file.is_some() { "--kernel-filter-file" } else { "--kernels" };
+    let picks_cutlass = request.is_for_rows_alone() && request.backends.contains(&Backend::Cutlass);
+    let picked = if picks_cutlass { super::Selection::of(request, &mut |_| {})?.picked } else { Vec::new() };
     let findings = Search::of(request).find_anywhere(pattern, EXAMPLES)?;
     let verdicts = findings.into_iter().map(|search::Finding { kernel, mut obstacles }| {
         let item = include.first_match(&kernel.name);
@@ -99,6 +107,11 @@ fn judge(request: &Request, pattern: &Filter) -> Result<Vec<Verdict>> {
         obstacles.extend(
             exclude.first_match(&kernel.name).map(|item| format!("`{}` of --exclude-kernels matches it", item.text)),
         );
+        if picked.iter().any(|picked| picked.name == kernel.name) {
+            obstacles.clear();
+        } else if picks_cutlass && kernel.backend() == Backend::Cutlass && obstacles.is_empty() {
+            obstacles.push("it is not among the best for a row of --problems, so --kernels has to name it".to_owned());
+        }
         let (selected, reasons) = match item.filter(|_| obstacles.is_empty()) {
             Some(item) if request.is_filtered() => (true, vec![format!("`{}` of {flag} matches it", item.text)]),
             Some(_) if request.problems.is_empty() => (true, vec!["it is in the default set".to_owned()]),

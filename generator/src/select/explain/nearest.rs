@@ -9,9 +9,8 @@ use tilegen_manifest::Kernel;
 
 use super::search::main_architectures;
 use crate::{
-    Request,
     catalog::{self, Scope, Sink},
-    filter::Filter,
+    request::{Request, filter::Filter},
 };
 
 /// Up to `count` names, by how many of the pattern's runs of three letters they hold.

@@ -4,15 +4,19 @@ use std::{
     collections::HashSet,
     io::Write,
     path::{self, Path},
+    sync::LazyLock,
 };
 
 use anyhow::{Context, Result};
 use fs_err as fs;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use tilegen_manifest::{Arch, Choice, is_identifier};
+use strum::VariantArray;
+use tilegen_manifest::{Arch, Backend, Choice, Kernel, is_identifier};
+use tilegen_templates::{INCLUDE, files_below};
 
-use crate::{bad_input, folder::absent_is_fine, input, problems};
+use super::problems;
+use crate::{bad_input, folder::absent_is_fine, input};
 
 /// Goes up only when a field changes its meaning or goes away.
 const VERSION: u32 = 1;
@@ -26,12 +30,37 @@ pub struct Entry {
     pub choice: Choice,
     /// What the kernel was compiled for.
     pub target: Arch,
-    /// The [`fingerprint`](super::fingerprint) of the kernel that was timed.
+    /// The [`fingerprint`] of the kernel that was timed.
     pub fingerprint: String,
     pub microseconds: f64,
     /// Fields of later releases, which a merge keeps.
     #[serde(flatten)]
     pub more: serde_json::Map<String, serde_json::Value>,
+}
+
+/// Changes whenever the kernel's definition or its backend's headers do, and so its speed or results could.
+pub fn fingerprint(kernel: &Kernel) -> String {
+    static HEADERS: LazyLock<Vec<blake3::Hasher>> = LazyLock::new(|| {
+        let headers = |backend| {
+            let folder = format!("tilegen/{backend}/");
+            let mut hasher = blake3::Hasher::new();
+            for (path, text) in files_below(&INCLUDE).into_iter().filter(|(path, _)| path.starts_with(&folder)).sorted()
+            {
+                hasher.update(path.as_bytes()).update(text.as_bytes());
+            }
+            hasher
+        };
+        Backend::VARIANTS.iter().map(headers).collect()
+    });
+    let (source, symbol) = Default::default();
+    let definition = Kernel { architectures: Vec::new(), builds: Vec::new(), source, symbol, ..kernel.clone() };
+    let json = serde_json::to_vec(&definition).expect("a kernel is plain data");
+    HEADERS[kernel.backend() as usize].clone().update(&json).finalize().to_hex()[..16].to_owned()
+}
+
+/// The architectures that a file's winners were compiled for.
+pub fn targets(path: &Path) -> Result<Vec<Arch>> {
+    Ok(read(path)?.iter().map(|entry| entry.target).unique().collect())
 }
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {

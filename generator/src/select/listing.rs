@@ -8,10 +8,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use tilegen_manifest::{Backend, Kernel, Manifest};
 
-use crate::{Request, catalog::cutlass::Sharing, select::Selected};
+use super::Selection;
+use crate::{catalog::cutlass::Sharing, request::Request};
 
 /// Up to this many kernels are held at once.
-pub(crate) const HELD_KERNELS: usize = 1024;
+pub(super) const HELD_KERNELS: usize = 1024;
 
 /// Unless that would take more walks of the catalogue than this.
 const MAX_WALKS: usize = 16;
@@ -60,9 +61,9 @@ fn units_among(kernels: &[Kernel], visit: VisitUnit) -> Result<()> {
 }
 
 /// A selection whose kernels are made whenever they are needed.
-pub(crate) struct Streamed<'a> {
+pub(super) struct Streamed<'a> {
     request: &'a Request,
-    selected: Selected,
+    selected: Selection,
     /// The CUTLASS source files, and each kernel's place among them.
     sources: Vec<String>,
     units: Vec<Option<u32>>,
@@ -70,20 +71,21 @@ pub(crate) struct Streamed<'a> {
 }
 
 impl<'a> Streamed<'a> {
-    pub fn new(request: &'a Request, selected: Selected) -> Self {
+    pub fn new(request: &'a Request, mut selected: Selection) -> Self {
         let mut sharing = Sharing::default();
         selected.replay(&mut |index, kernel| sharing.add(index, &kernel()));
-        let (mut sources, mut units) = (Vec::new(), vec![None; selected.count]);
-        let mut in_outline = vec![true; selected.count];
+        let (mut sources, mut units) = (Vec::new(), vec![None; selected.count()]);
+        let mut in_outline = vec![true; selected.count()];
         for ((source, members), unit) in sharing.units().into_iter().zip(0..) {
             for &index in &members {
                 (units[index], in_outline[index]) = (Some(unit), index == members[0]);
             }
             sources.push(source);
         }
-        let outline = request.manifest_of(Vec::new(), Vec::new());
+        let (outline, problems) = (request.manifest_of(Vec::new(), Vec::new()), std::mem::take(&mut selected.rows));
         let mut streamed = Self { request, selected, sources, units, outline };
-        streamed.outline = request.manifest_around(streamed.kernels_where(|index| in_outline[index]), Vec::new());
+        let kernels = streamed.kernels_where(|index| in_outline[index]);
+        streamed.outline = Manifest { problems, ..request.manifest_around(kernels, Vec::new()) };
         streamed
     }
 
@@ -110,7 +112,7 @@ impl Listing for Streamed<'_> {
     }
 
     fn count(&self) -> usize {
-        self.selected.count
+        self.selected.count()
     }
 
     fn each_batch(&self, visit: VisitBatch) -> Result<()> {

@@ -6,9 +6,8 @@ use strum::VariantArray;
 use tilegen_manifest::{Arch, Backend, ConvKind, Kernel, Operation, cutlass::Release};
 
 use crate::{
-    Request,
     catalog::{self, Level, Scope, Sink, cutlass::releases},
-    filter::Filter,
+    request::{Request, filter::Filter},
 };
 
 /// Later than any release that a table asks for.
