@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use tilegen_manifest::{Backend, ConvKind, Manifest};
+use tilegen_manifest::{Backend, ConvKind, Manifest, Row};
 
 use crate::{
     compile,
@@ -122,6 +122,8 @@ impl Builder {
         let out = Path::new(&out).join(&manifest.name);
         let built = compile::build(&mut manifest, &out, &self.options)?;
 
+        fs_err::write(out.join("rows.rs"), rust_source(&manifest.problems))?;
+
         let compilers = [built.toolchain.cuda.nvcc, built.toolchain.host.compiler];
         for file in compilers.iter().chain(&built.headers) {
             tell_cargo("rerun-if-changed=", file)?;
@@ -165,6 +167,14 @@ impl Builder {
         request.cuda_version = toolchain::cuda_version(&options.toolchain, &request.architectures);
         Ok(())
     }
+}
+
+/// The array that `tilegen::problems!` includes. There, only `None` is ambiguous in what `Debug` prints.
+fn rust_source(rows: &[Row]) -> String {
+    let item = |Row { name, problem, .. }: &Row| {
+        format!("({name:?}, {}),\n", format!("{problem:?}").replace("activation: ", "activation: Activation::"))
+    };
+    format!("[\n{}]\n", rows.iter().map(item).join(""))
 }
 
 /// Cargo reads a script's output line by line, as UTF-8.

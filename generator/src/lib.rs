@@ -1,5 +1,6 @@
 //! The pipeline of tilegen: a request selects from the catalogue, and the manifest is rendered and compiled.
 
+pub mod abi;
 mod build_script;
 pub mod catalog;
 pub mod compile;
@@ -8,7 +9,6 @@ mod folder;
 mod generate;
 pub mod input;
 pub mod output;
-mod parameters;
 mod process;
 pub mod render;
 mod request;

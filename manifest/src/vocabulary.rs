@@ -5,14 +5,20 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema))]
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
         #[strum(ascii_case_insensitive)]
         pub enum $name {
-            $($(#[$variant_doc])* #[serde(rename = $word)] #[strum(serialize = $word)] $variant,)*
+            $(
+                $(#[$variant_doc])*
+                #[cfg_attr(feature = "json", serde(rename = $word))]
+                #[strum(serialize = $word)]
+                $variant,
+            )*
         }
     };
 }
+#[cfg(feature = "json")]
 pub(crate) use words;
 
 words! {
@@ -119,6 +125,15 @@ impl DataType {
             Self::Tf32 | Self::F32 | Self::S32 | Self::Cbf16 => 32,
             Self::F64 | Self::Cf32 => 64,
             Self::Cf64 => 128,
+        }
+    }
+
+    /// What its products are usually summed in.
+    pub const fn accumulator(self) -> Self {
+        match self {
+            Self::F64 | Self::Cf32 => self,
+            _ if self.is_integer() => Self::S32,
+            _ => Self::F32,
         }
     }
 

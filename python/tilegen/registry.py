@@ -2,75 +2,37 @@
 
 import ctypes
 from collections.abc import Mapping
-from ctypes import POINTER, c_char_p, c_float, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# The values of the C enums, in order, as the manifest spells them.
-TYPES = (None, "f16", "bf16", "tf32", "f32", "f64", "s8", "u8", "s32", "s4", "u4", "e4m3", "e5m2", "cf32")
-LAYOUTS = ("channels_last", "channels_first", "interleaved32", "interleaved64")
-CONV_KINDS = ("fprop", "dgrad", "wgrad")
-ACTIVATIONS = ("none", "relu", "relu6", "leaky_relu", "silu", "gelu", "hard_swish")
-BACKENDS = ("native", "cutlass", "reference")
+from . import abi
 
+Arguments = abi.Arguments
 TRIPLES = ("input_size", "filter_size", "stride", "dilation", "pad_begin", "pad_end")
-CURRENT_GPU = 0
-REFUSED, WRONG_GPU = 3, 5
+REFUSALS = (abi.STATUSES.index("refused"), abi.STATUSES.index("wrong_gpu"))
 
 
-class Tensor(ctypes.Structure):
-    """`tilegen_tensor`."""
-
-    _fields_ = (("element", c_int32), ("layout", c_int32), ("row_pitch", c_int64))
-
-
-class Problem(ctypes.Structure):
-    """`tilegen_problem`."""
-
-    _fields_ = (
-        *((name, c_int32) for name in ("conv_kind", "n", "c", "k", "groups")),
-        *((name, c_int32 * 3) for name in TRIPLES),
-        ("accumulator", c_int32),
-        *((name, Tensor) for name in ("input", "filter", "output")),
-        *((name, c_int32) for name in ("bias", "scale", "activation")),
-    )
-
+class Problem(abi.Problem):
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Problem":
         """Takes a problem as `tilegen problems` prints it."""
-        tensors = [fields[name] for name in ("input", "filter", "output")]
-        sizes = [fields[name] for name in ("n", "c", "k", "groups")]
-        triples = [tuple(fields[name]) for name in TRIPLES]
-        if max(*sizes, *(max(triple) for triple in triples)) >= 2**31:
+        sizes = {name: fields[name] for name in ("n", "c", "k", "groups")}
+        triples = {name: tuple(fields[name]) for name in TRIPLES}
+        if max(*sizes.values(), *map(max, triples.values())) >= 2**31:
             raise OverflowError("every size of a problem must be below 2^31")
+
+        def tensor(element: str, layout: str, row_pitch: int) -> abi.Tensor:
+            return abi.Tensor(element=abi.TYPES.index(element), layout=abi.LAYOUTS.index(layout), row_pitch=row_pitch)
+
         return cls(
-            CONV_KINDS.index(fields["conv_kind"]),
-            *sizes,
-            *triples,
-            TYPES.index(fields["accumulator"]),
-            *(Tensor(TYPES.index(t["element"]), LAYOUTS.index(t["layout"]), t["row_pitch"]) for t in tensors),
-            TYPES.index(fields["epilogue"]["bias"]),
-            TYPES.index(fields["epilogue"]["scale"]),
-            ACTIVATIONS.index(fields["epilogue"]["activation"]),
+            **sizes,
+            **triples,
+            **{name: tensor(**fields[name]) for name in ("input", "filter", "output")},
+            **{name: abi.TYPES.index(fields["epilogue"][name] or "no_type") for name in ("bias", "scale")},
+            conv_kind=abi.CONV_KINDS.index(fields["conv_kind"]),
+            accumulator=abi.TYPES.index(fields["accumulator"]),
+            activation=abi.ACTIVATIONS.index(fields["epilogue"]["activation"]),
         )
-
-
-class Arguments(ctypes.Structure):
-    """`tilegen_arguments`."""
-
-    _fields_ = (
-        *((name, c_void_p) for name in ("a", "b", "result", "bias", "scale", "input_scale", "input_offset")),
-        ("workspace", c_void_p),
-        ("workspace_bytes", c_uint64),
-        *((name, c_float) for name in ("alpha", "beta", "negative_slope")),
-        ("pass", c_int32),
-    )
-
-
-class Description(ctypes.Structure):
-    """`tilegen_description`."""
-
-    _fields_ = (("name", c_char_p), ("backend", c_int32), ("conv_kind", c_int32))
 
 
 class Kernel(NamedTuple):
@@ -96,32 +58,30 @@ class Registry:
         prefix = path.stem.removeprefix("lib")
         if not path.is_file():
             raise FileNotFoundError(f"there is no {path}; make it with `tilegen build`")
-        library = ctypes.CDLL(str(path))
-
-        def function(name: str, result: Any, *parameters: Any) -> Any:
-            return ctypes.CFUNCTYPE(result, *parameters)((f"{prefix}_{name}", library))
-
-        problem, arguments = POINTER(Problem), POINTER(Arguments)
-        self._takes = function("takes", c_int32, c_int32, problem, arguments, c_int32)
-        self._select = function("select", c_int32, problem, arguments, c_int32, POINTER(c_int32))
-        self._workspace_size = function("workspace_size", c_int32, c_int32, problem, POINTER(c_uint64))
-        self._run = function("run", c_int32, c_int32, problem, arguments, c_void_p)
-        self._reason = function("reason", c_char_p)
-        describe = function("describe", POINTER(Description), c_int32)
-        descriptions = (describe(number).contents for number in range(function("count", c_int32)()))
-        self.kernels = [Kernel(i, each.name.decode(), BACKENDS[each.backend]) for i, each in enumerate(descriptions)]
+        functions = ctypes.CFUNCTYPE(ctypes.POINTER(abi.FunctionTable))((f"{prefix}_functions", ctypes.CDLL(str(path))))
+        table = functions().contents
+        if table.abi_version != abi.ABI_VERSION:
+            raise ImportError(
+                f"{path} has version {table.abi_version} of the C ABI, not {abi.ABI_VERSION}; build it again"
+            )
+        self._takes, self._select, self._workspace_size = table.takes, table.select, table.workspace_size
+        self._run, self._reason = table.run, table.reason
+        descriptions = enumerate(table.describe(number).contents for number in range(table.count()))
+        self.kernels = [Kernel(i, each.name.decode(), abi.BACKENDS[each.backend]) for i, each in descriptions]
 
     def takes(self, kernel: Kernel, problem: Problem) -> bool:
         """Whether the kernel takes the problem, given aligned buffers. If not, `reason` says why."""
-        return self._accepts(self._takes(kernel.number, problem, None, CURRENT_GPU))
+        return self._accepts(self._takes(kernel.number, problem, None, abi.CURRENT_GPU))
 
     def select(self, problem: Problem) -> Kernel | None:
         """The best kernel for the problem. If there is none, `reason` says why."""
-        number = c_int32()
-        return self.kernels[number.value] if self._accepts(self._select(problem, None, CURRENT_GPU, number)) else None
+        number = ctypes.c_int32()
+        return (
+            self.kernels[number.value] if self._accepts(self._select(problem, None, abi.CURRENT_GPU, number)) else None
+        )
 
     def workspace_size(self, kernel: Kernel, problem: Problem) -> int:
-        size = c_uint64()
+        size = ctypes.c_uint64()
         if status := self._workspace_size(kernel.number, problem, size):
             raise RegistryError(status, self.reason())
         return size.value
@@ -136,6 +96,6 @@ class Registry:
         return str(self._reason().decode())
 
     def _accepts(self, status: int) -> bool:
-        if status not in (0, REFUSED, WRONG_GPU):
+        if status and status not in REFUSALS:
             raise RegistryError(status, self.reason())
         return status == 0

@@ -12,19 +12,11 @@ use tilegen_manifest::{Activation, ConvKind, DataType, Problem};
 
 pub(crate) use self::sum::Pairs;
 use self::sum::{Numbers, Operands, Sum};
+pub use crate::registry::ShortBuffer;
 use crate::{
     abi::{Scalars, Slot},
     shape::Shape,
 };
-
-/// A buffer that is missing or too short for the problem.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the buffer {slot:?} has {bytes} bytes, and the problem needs {needed}")]
-pub struct ShortBuffer {
-    pub slot: Slot,
-    pub bytes: u64,
-    pub needed: u64,
-}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

@@ -178,3 +178,19 @@ fn the_linker_script_moves_device_code_out_from_between_code_and_data() {
     };
     assert!(!is_last(&[]) && is_last(&["-Temitted/lib/tilegen_kernels.ld"]));
 }
+
+#[test]
+fn both_bindings_check_the_version_of_the_abi() {
+    let site = Site::warm();
+    site.build().succeeds();
+    let script = "from tilegen_kernels.registry import Registry; print(len(Registry().kernels))";
+    let mut python = site.command("python3");
+    python.args(["-c", script]).env("PYTHONPATH", "emitted/python");
+    assert_eq!(python.succeeds(), "1\n");
+
+    site.write("later.c", "const int version = 99; const int* tilegen_kernels_functions(void) { return &version; }");
+    let library = site.path("emitted/lib/libtilegen_kernels.so");
+    site.command(&TOOLCHAIN.host.compiler).args(["-xc", "-fPIC", "-shared", "later.c", "-o"]).arg(&library).succeeds();
+    python.fails_with(&["version 99 of the C ABI"]);
+    assert!(matches!(unsafe { Registry::open(library) }, Err(tilegen::Error::Version(99))));
+}

@@ -9,7 +9,7 @@ use tilegen::{
     case::{Case, Recipe},
     f16,
     manifest::{Arch, Backend},
-    registry::{RawBuffer, RawStream},
+    registry::{Loan, RawBuffer, RawStream, Writable},
 };
 use tilegen_generator::{Request, compile, problems::NamedProblem};
 
@@ -264,4 +264,41 @@ proptest! {
         let result = unsafe { kernel(MOCK.names(Backend::Cutlass)[0]).run_raw(&problem, &arguments, 0) };
         prop_assert!(result.map_or_else(|error| error.status() != Some(Status::CudaError), |()| problem.n == 0));
     }
+}
+
+/// Memory of another GPU.
+struct Elsewhere<T>(RawBuffer<T>);
+
+unsafe impl<T> Writable<T, RawStream> for Elsewhere<T> {
+    fn lend_mut<'a>(&'a mut self, stream: &'a RawStream) -> Loan<impl Sized + 'a> {
+        self.0.lend_mut(stream)
+    }
+
+    fn is_within_reach(&self, _: &RawStream) -> bool {
+        false
+    }
+}
+
+#[test]
+fn the_safe_api_refuses_memory_that_the_stream_cannot_reach() {
+    let stream = unsafe { RawStream::new(0) };
+    let mut numbers = tilegen::lengths(&STEM).map(|length| vec![f16::ONE; length]);
+    let [x, w, mut y] = numbers.each_mut().map(|numbers| lend(numbers));
+    let refusal = |result: Result<(), tilegen::Error>| result.unwrap_err().to_string();
+    let mut workspace = Elsewhere(lend(&mut [0u8; 0]));
+    let message = refusal(MOCK.registry.run(Call::new(&stream, &STEM, &x, &w, &mut y).workspace(&mut workspace)));
+    assert!(message.starts_with("the workspace belongs to another GPU"), "{message}");
+    let message = refusal(MOCK.registry.run(Call::new(&stream, &STEM, &x, &w, &mut Elsewhere(y))));
+    assert!(message.starts_with("the buffer Result belongs to another GPU"), "{message}");
+}
+
+#[test]
+fn the_builders_give_what_a_problem_file_does() {
+    let text = "n,h,w,c,k,r,s,stride_h,stride_w,pad_h,pad_w,dilation,groups,dtype,layout,bias,activation
+        5,30,20,4,8,3,5,2,1,1,2,3,2,bf16,nchw,f32,relu";
+    let row = tilegen_generator::problems::parse(text, &Default::default()).unwrap().remove(0).problem;
+    let sized = Problem::new(1, [30, 20], 4, 8, [3, 5]).batch(5).stride([2, 1]).padding([1, 2]).dilation([3, 3]);
+    let typed = sized.groups(2).element(DataType::Bf16).layout(tilegen::TensorLayout::ChannelsFirst);
+    assert_eq!(typed.bias(DataType::F32).activation(tilegen::Activation::Relu), row);
+    assert_eq!(tilegen::lengths(&row), [5 * 30 * 20 * 4, 8 * 3 * 5 * 2, 5 * 13 * 12 * 8]);
 }

@@ -3,27 +3,25 @@
 use std::error::Error;
 
 use cudarc::driver::CudaContext;
-use half::f16;
-use tilegen::{Call, Problem};
+use tilegen_runtime::{Call, Target, f16, lengths, linked, problem};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (fast, checker) = (tilegen::linked!(), tilegen::linked!("checker"));
+    let (fast, checker) = (linked!(), linked!("checker"));
     fast.kernels().chain(checker.kernels()).for_each(|kernel| println!("{}", kernel.name()));
-    // cudarc panics where there is no driver.
-    tilegen::gpu::all()?;
+    let problem = problem!("stem"); // the row of stem.csv
+    // This comes first since it fails where there is no driver, and cudarc would panic.
+    let kernel = fast.select(&problem, Target::CurrentGpu)?;
 
-    let (n, h, w, c, k) = (2, 33, 31, 3, 16);
-    let problem = Problem { pad_begin: [0, 1, 1], pad_end: [0, 1, 1], ..Problem::new(n, [1, h, w], c, k, [1, 3, 3]) };
     // Small whole numbers, whose sums are exact in any order.
-    let numbers = |count: u32| (0..count).map(|i| f16::from_f32((i * i % 7) as f32 - 2.0)).collect::<Vec<_>>();
-
+    let numbers = |count| (0..count).map(|i: usize| f16::from_f32((i * i % 7) as f32 - 2.0)).collect::<Vec<_>>();
+    let [input_length, filter_length, output_length] = lengths(&problem);
     let stream = CudaContext::new(0)?.new_stream()?;
-    let input = stream.clone_htod(&numbers(n * h * w * c))?;
-    let filter = stream.clone_htod(&numbers(k * 3 * 3 * c))?;
-    let mut output = stream.alloc_zeros::<f16>((n * h * w * k) as usize)?;
+    let input = stream.clone_htod(&numbers(input_length))?;
+    let filter = stream.clone_htod(&numbers(filter_length))?;
+    let mut output = stream.alloc_zeros::<f16>(output_length)?;
     let mut expected = output.clone();
 
-    fast.run(Call::new(&*stream, &problem, &input, &filter, &mut output))?;
+    kernel.run(Call::new(&*stream, &problem, &input, &filter, &mut output))?;
     let reference = checker.kernels().next().ok_or("the checker is empty")?;
     reference.run(Call::new(&*stream, &problem, &input.as_view(), &filter, &mut expected.as_view_mut()))?;
 

@@ -142,7 +142,7 @@ impl Request {
             cuda_version: self.cuda_version.iter().join("."),
             cutlass_version: has(Backend::Cutlass).then(|| releases::nearest(self.cutlass_version)),
             architectures: self.sorted_architectures(),
-            native_parameters: has(Backend::Native).then(crate::parameters::native),
+            native_parameters: has(Backend::Native).then(crate::abi::native_parameters),
             choices,
             problems: Vec::new(),
             kernels,

@@ -1,14 +1,20 @@
 //! The examples and the installed program, each used from outside the checkout. `.ci/run` runs these.
 
+mod cargo;
 mod sccache;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::*;
 
 fn example(name: &str) -> Site {
     let site = Site::cold();
     files(&Path::new(CHECKOUT).join("examples").join(name)).iter().for_each(|(path, text)| site.write(path, text));
+    site
+}
+
+/// An example as release 0.1.0 had it, which must keep working.
+fn released_example(name: &str) -> Site {
+    let (site, archive) = (Site::cold(), Path::new(CHECKOUT).join("tests/build/consumers/examples-0.1.0.tar.gz"));
+    site.command("tar").arg("-xmf").arg(archive).args(["--strip-components=1", name]).succeeds();
     site
 }
 
@@ -51,8 +57,8 @@ fn tilegen_for_stem(site: &Site, command: &str, out: &str) {
 
 #[test]
 #[ignore = "needs CMake"]
-fn cmake_compiles_a_generated_folder() {
-    let site = example("cmake");
+fn cmake_compiles_a_generated_folder_for_the_released_example() {
+    let site = released_example("cmake");
     tilegen_for_stem(&site, "generate", "kernels");
     cmake(&site, ".", "my build", "none");
     run_example(&mut plain(&site, site.path("my build/with_static")));
@@ -93,102 +99,24 @@ fn cmake_and_pkg_config_find_a_built_folder() {
 
 #[test]
 fn python_launches_bare_ptx() {
-    let site = example("ptx");
-    tilegen_for_stem(&site, "build", "kernels");
-    for folder in ["lib", "include", "src", "cubin"] {
-        fs::remove_dir_all(site.path("kernels").join(folder)).unwrap();
-    }
-    run_example(plain(&site, "python3").args(["launch.py", "kernels"]));
-}
-
-/// Cargo, unoptimised and with one target folder for all these tests, which keeps them quick.
-fn cargo(site: &Site, command: &str) -> Command {
-    let mut cargo = plain(site, env!("CARGO"));
-    cargo.arg(command).env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside"));
-    for setting in [
-        "opt-level=0",
-        "debug=false",
-        "incremental=false",
-        "package.'*'.opt-level=0",
-        "package.'*'.debug-assertions=true",
-        "package.'*'.overflow-checks=true",
-    ] {
-        cargo.args(["--config", &format!("profile.dev.{setting}")]);
-    }
-    cargo
-}
-
-const CRATES: [&str; 4] = ["tilegen", "tilegen-generator", "tilegen-manifest", "tilegen-templates"];
-
-/// Gives a test the shared target folder, less our own crates: Cargo would take those of an earlier commit as fresh.
-fn take_target_folder() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let packages = CRATES.map(|name| format!("--package={name}"));
-    cargo(&Site::cold(), "clean").args(packages).current_dir(CHECKOUT).succeeds();
-    turn
-}
-
-#[test]
-#[ignore = "slow: compiles tilegen again"]
-fn a_build_script_links_two_registries_and_runs_again_only_for_a_change() {
-    let _turn = take_target_folder();
-    let site = example("cargo");
-    let manifest = fs::read_to_string(site.path("Cargo.toml")).unwrap().replace("../..", CHECKOUT);
-    // The feature `builtin` adds a third.
-    site.write("Cargo.toml", manifest.replace(r#"["cudarc"]"#, r#"["cudarc", "builtin"]"#));
-    site.write("Cargo.lock", fs::read(Path::new(CHECKOUT).join("Cargo.lock")).unwrap());
-    let list_all = r#"fn main() {
-        for registry in [tilegen::builtin(), tilegen::linked!(), tilegen::linked!("checker")] {
-            println!("{}", registry.kernels().len());
+    for site in [example("ptx"), released_example("ptx")] {
+        tilegen_for_stem(&site, "build", "kernels");
+        for folder in ["lib", "include", "src", "cubin"] {
+            fs::remove_dir_all(site.path("kernels").join(folder)).unwrap();
         }
-    }"#;
-    site.write("src/bin/count.rs", list_all);
-    let run = |program| {
-        let mut run = cargo(&site, "run");
-        run.args(["--bin", program]).env("TILEGEN_ARCHITECTURES", "80");
-        run.env("TILEGEN_PROBLEMS", Path::new(CHECKOUT).join("examples/cargo/stem.csv"));
-        run
-    };
-    run_example(&mut run("tilegen-cargo-example"));
-    assert_eq!(run("count").succeeds(), "1\n1\n1\n");
-    assert!(!String::from_utf8_lossy(&run("count").output().unwrap().stderr).contains("Compiling"));
-    site.write("stem.csv", TWO_LAYERS);
-    assert_eq!(run("count").succeeds(), "1\n2\n1\n");
-}
-
-fn install_and_build(site: &Site, source: &[&str]) {
-    let _turn = take_target_folder();
-    cargo(site, "install").args(["--debug", "--locked", "--root", "root"]).args(source).succeeds();
-    fs::create_dir(site.path("empty")).unwrap();
-    let mut tilegen = plain(site, site.path("root/bin/tilegen"));
-    tilegen.current_dir(site.path("empty")).args(["build", "--problems", "../layers.csv"]).succeeds();
-    assert!(site.path("empty/emitted/lib/libtilegen_kernels.so").is_file());
-}
-
-#[test]
-#[ignore = "slow: compiles tilegen again"]
-fn installs_from_git() {
-    install_and_build(&Site::cold(), &["--git", &format!("file://{CHECKOUT}"), "tilegen"]);
-}
-
-#[test]
-#[ignore = "slow: compiles tilegen again"]
-fn installs_from_its_packages() {
-    let site = Site::cold();
-    let mut package = cargo(&site, "package");
-    package.args(["--workspace", "--no-verify", "--allow-dirty", "--target-dir", "."]);
-    package.arg("--manifest-path").arg(Path::new(CHECKOUT).join("Cargo.toml")).succeeds();
-    // Until the crates are published, the program finds the other three through patches.
-    let mut patches = "[patch.crates-io]\n".to_owned();
-    for name in CRATES {
-        fs::create_dir(site.path(name)).unwrap();
-        let archive = format!("package/{name}-{}.crate", env!("CARGO_PKG_VERSION"));
-        plain(&site, "tar").args(["-xmf", &archive, "-C", name, "--strip-components=1"]).succeeds();
-        if name != "tilegen" {
-            patches += &format!("{name}.path = {:?}\n", site.path(name));
-        }
+        run_example(plain(&site, "python3").args(["launch.py", "kernels"]));
     }
-    site.write("patches.toml", patches);
-    install_and_build(&site, &["--path", "tilegen", "--config", "patches.toml"]);
+}
+
+/// Running it takes a GPU and torchvision, so this goes as far as its one call into tilegen.
+#[test]
+#[ignore = "needs PyTorch"]
+fn the_released_pytorch_example_builds_and_imports() {
+    let site = released_example("pytorch");
+    let selection = ["--problems", "stem.csv", "--conv-kinds", "all", "--architectures", "80"];
+    plain(&site, TILEGEN).arg("build").args(selection).succeeds();
+    let script = "import sys; sys.modules['torchvision'] = object()
+from resnet_stem import nn, replace_convolutions
+print(replace_convolutions(nn.Sequential(nn.Conv2d(3, 64, 7, 2, 3)), always=True))";
+    assert_eq!(plain(&site, "python3").args(["-c", script]).env("PYTHONPATH", "emitted/python").succeeds(), "['0']\n");
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use tilegen_manifest::{ConvKind, DataType, Problem, Tensor, TensorLayout};
 
-use crate::{abi::Slot, reference::element};
+use crate::abi::Slot;
 
 /// The place of a number in a tensor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,7 +114,7 @@ impl Shape {
 
     /// The least size of a buffer that holds the tensor.
     pub fn bytes(&self) -> u64 {
-        self.span().saturating_mul(element::bits(self.element)).div_ceil(8)
+        self.span().saturating_mul(u64::from(self.element.bits()) / self.extents[PART]).div_ceil(8)
     }
 
     /// The numbers in a row, without its gap.
@@ -148,6 +148,12 @@ impl Shape {
             part: index[PART],
         })
     }
+}
+
+/// The lengths that a [`Call`](crate::Call)'s `a`, `b` and result need. Two 4-bit numbers share an item, and a complex
+/// one takes two.
+pub fn lengths(problem: &Problem) -> [usize; 3] {
+    Shape::operands(problem).map(|shape| shape.span().min(shape.bytes()) as usize)
 }
 
 /// Whether the input is bytes that are scaled to the filter's floating-point type on load.

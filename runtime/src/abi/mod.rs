@@ -1,64 +1,16 @@
-//! The C types of `tilegen/problem.h`, field for field.
+//! The C types of the registry, and how problems and buffers become them.
+
+#[rustfmt::skip]
+mod raw;
 
 use std::{ffi::c_void, ptr};
 
+pub use raw::*;
 use tilegen_manifest::{DataType, Problem, Tensor};
 
-/// `tilegen_tensor`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct RawTensor {
-    pub element: i32,
-    pub layout: i32,
-    pub row_pitch: i64,
-}
-
-/// `tilegen_problem`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct RawProblem {
-    pub conv_kind: i32,
-    pub n: i32,
-    pub c: i32,
-    pub k: i32,
-    pub groups: i32,
-    pub input_size: [i32; 3],
-    pub filter_size: [i32; 3],
-    pub stride: [i32; 3],
-    pub dilation: [i32; 3],
-    pub pad_begin: [i32; 3],
-    pub pad_end: [i32; 3],
-    pub accumulator: i32,
-    pub input: RawTensor,
-    pub filter: RawTensor,
-    pub output: RawTensor,
-    pub bias: i32,
-    pub scale: i32,
-    pub activation: i32,
-}
-
-/// `tilegen_arguments`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct RawArguments {
-    pub a: *const c_void,
-    pub b: *const c_void,
-    pub result: *mut c_void,
-    pub bias: *mut c_void,
-    pub scale: *const c_void,
-    pub input_scale: *const f32,
-    pub input_offset: *const f32,
-    pub workspace: *mut c_void,
-    pub workspace_bytes: u64,
-    pub alpha: f32,
-    pub beta: f32,
-    pub negative_slope: f32,
-    /// The registry sets this.
-    pub pass: i32,
-}
-
 /// The numbers in `activation(alpha * scale * sum + bias + beta * old result)`.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Scalars {
     pub alpha: f32,
     pub beta: f32,
@@ -150,6 +102,31 @@ impl From<&Problem> for RawProblem {
             bias: type_code(problem.epilogue.bias),
             scale: type_code(problem.epilogue.scale),
             activation: problem.epilogue.activation as i32,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+    use tilegen_manifest::{Activation, Backend, ConvKind, TensorLayout};
+
+    use super::*;
+    use crate::Status;
+
+    fn spelt<T: VariantArray + ToString>() -> Vec<String> {
+        T::VARIANTS.iter().map(T::to_string).collect()
+    }
+
+    #[test]
+    fn the_vocabulary_is_in_the_order_of_the_c_enums() {
+        assert_eq!(spelt::<ConvKind>(), CONV_KINDS);
+        assert_eq!(spelt::<TensorLayout>(), LAYOUTS);
+        assert_eq!(spelt::<Activation>(), ACTIVATIONS);
+        assert_eq!(spelt::<Backend>(), BACKENDS);
+        assert_eq!(spelt::<DataType>()[..TYPES.len() - 1], TYPES[1..]);
+        for (word, code) in STATUSES.iter().zip(0..).skip(1) {
+            assert_eq!(format!("{:?}", Status::from_repr(code).unwrap()).to_lowercase(), word.replace('_', ""));
         }
     }
 }

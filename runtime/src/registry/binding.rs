@@ -50,6 +50,11 @@ pub struct Loan<Guard> {
 /// The memory must be as long as the loan says, and stay so, unwritten, until the work on the stream is done.
 pub unsafe trait Readable<T, S> {
     fn lend<'a>(&'a self, stream: &'a S) -> Loan<impl Sized + 'a>;
+
+    /// Whether the stream's GPU can use the memory. A call is refused if not.
+    fn is_within_reach(&self, _stream: &S) -> bool {
+        true
+    }
 }
 
 /// A buffer of `T` that kernels on an `S` can write.
@@ -59,4 +64,9 @@ pub unsafe trait Readable<T, S> {
 /// As for [`Readable`], and nothing else may read the memory meanwhile.
 pub unsafe trait Writable<T, S> {
     fn lend_mut<'a>(&'a mut self, stream: &'a S) -> Loan<impl Sized + 'a>;
+
+    /// Whether the stream's GPU can use the memory. A call is refused if not.
+    fn is_within_reach(&self, _stream: &S) -> bool {
+        true
+    }
 }

@@ -7,11 +7,7 @@ mod cudarc;
 mod error;
 mod raw;
 
-use std::{
-    ffi::{CStr, c_char, c_void},
-    path::Path,
-    ptr,
-};
+use std::{ffi::CStr, path::Path, ptr};
 
 use libloading::Library;
 use strum::VariantArray;
@@ -20,37 +16,10 @@ use tilegen_manifest::{Backend, ConvKind, Problem};
 pub use self::{
     binding::{Element, Loan, Readable, Stream, Writable},
     call::Call,
-    error::{Error, Status},
+    error::{Error, ShortBuffer, Status},
     raw::{RawBuffer, RawStream},
 };
-use crate::abi::{RawArguments, RawProblem};
-
-const ABI_VERSION: i32 = 1;
-
-/// `TILEGEN_SELECT`.
-const SELECT: i32 = -1;
-
-/// `tilegen_description`.
-#[repr(C)]
-struct Description {
-    name: *const c_char,
-    backend: i32,
-    conv_kind: i32,
-}
-
-/// `tilegen_function_table`.
-#[repr(C)]
-pub struct FunctionTable {
-    abi_version: i32,
-    count: extern "C" fn() -> i32,
-    describe: extern "C" fn(i32) -> Option<&'static Description>,
-    takes: extern "C" fn(i32, &RawProblem, Option<&RawArguments>, u32) -> i32,
-    select: extern "C" fn(&RawProblem, Option<&RawArguments>, u32, &mut i32) -> i32,
-    workspace_size: extern "C" fn(i32, &RawProblem, &mut u64) -> i32,
-    run: unsafe extern "C" fn(i32, &RawProblem, &RawArguments, *mut c_void) -> i32,
-    reason: extern "C" fn() -> *const c_char,
-    select_next: extern "C" fn(&RawProblem, Option<&RawArguments>, u32, &mut i32) -> i32,
-}
+use crate::abi::{ABI_VERSION, CURRENT_GPU, RawArguments, RawDescription, RawFunctionTable, RawProblem, SELECT};
 
 /// The GPU that a question is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,29 +31,14 @@ pub enum Target {
 }
 
 impl Target {
-    fn code(self) -> u32 {
-        if let Self::Architecture(version) = self { version } else { 0 }
+    fn code(self) -> i32 {
+        if let Self::Architecture(version) = self { version.cast_signed() } else { CURRENT_GPU }
     }
-}
-
-/// The [`Registry`] that a build script linked in, by its name: `linked!("my_kernels")`, or `linked!()` for the default.
-#[macro_export]
-macro_rules! linked {
-    () => {
-        $crate::linked!("tilegen_kernels")
-    };
-    ($name:literal) => {{
-        unsafe extern "C" {
-            #[link_name = concat!($name, "_functions")]
-            safe fn functions() -> &'static $crate::registry::FunctionTable;
-        }
-        $crate::Registry::new(functions()).expect("the build script and the program use one version of tilegen")
-    }};
 }
 
 /// The kernels of one library.
 #[derive(Clone, Copy)]
-pub struct Registry(&'static FunctionTable);
+pub struct Registry(&'static RawFunctionTable);
 
 /// A kernel of a [`Registry`].
 #[derive(Clone, Copy)]
@@ -94,12 +48,15 @@ pub struct Kernel {
 }
 
 impl Registry {
+    /// # Safety
+    ///
+    /// `functions` must come from `NAME_functions` of a library that stays loaded. The calls below rely on it.
     #[doc(hidden)]
-    pub fn new(functions: &'static FunctionTable) -> Result<Self, Error> {
-        if functions.abi_version == ABI_VERSION {
-            Ok(Self(functions))
-        } else {
-            Err(Error::Version(functions.abi_version))
+    pub unsafe fn new(functions: *const RawFunctionTable) -> Result<Self, Error> {
+        // SAFETY: the table of any version starts with its number.
+        match unsafe { (*functions).abi_version } {
+            ABI_VERSION => Ok(Self(unsafe { &*functions })),
+            other => Err(Error::Version(other)),
         }
     }
 
@@ -116,12 +73,12 @@ impl Registry {
         // SAFETY: the caller vouches for the library, whose header gives this function's type.
         unsafe {
             let library = Box::leak(Box::new(Library::new(Path::new(".").join(path)).map_err(failed)?));
-            Self::new(library.get::<extern "C" fn() -> &'static FunctionTable>(symbol.as_str()).map_err(failed)?())
+            Self::new(library.get::<extern "C" fn() -> *const RawFunctionTable>(symbol.as_str()).map_err(failed)?())
         }
     }
 
     pub fn kernels(self) -> impl ExactSizeIterator<Item = Kernel> {
-        (0..(self.0.count)()).map(move |index| Kernel { registry: self, index })
+        (0..unsafe { (self.0.count)() }).map(move |index| Kernel { registry: self, index })
     }
 
     pub fn find(self, name: &str) -> Option<Kernel> {
@@ -131,7 +88,7 @@ impl Registry {
     /// The kernel that was tuned for the problem, or else the one that is likely fastest.
     pub fn select(self, problem: &Problem, target: Target) -> Result<Kernel, Error> {
         let mut index = 0;
-        self.check((self.0.select)(&problem.into(), None, target.code(), &mut index))?;
+        self.check(unsafe { (self.0.select)(&RawProblem::from(problem), ptr::null(), target.code(), &mut index) })?;
         Ok(Kernel { registry: self, index })
     }
 
@@ -139,7 +96,7 @@ impl Registry {
     pub fn ranked(self, problem: &Problem, target: Target) -> impl Iterator<Item = Kernel> + use<> {
         let (problem, mut index) = (RawProblem::from(problem), SELECT);
         std::iter::from_fn(move || {
-            self.check((self.0.select_next)(&problem, None, target.code(), &mut index)).ok()?;
+            self.check(unsafe { (self.0.select_next)(&problem, ptr::null(), target.code(), &mut index) }).ok()?;
             Some(Kernel { registry: self, index })
         })
     }
@@ -160,8 +117,8 @@ impl Registry {
 }
 
 impl Kernel {
-    fn description(self) -> &'static Description {
-        (self.registry.0.describe)(self.index).expect("the index is in range")
+    fn description(self) -> &'static RawDescription {
+        unsafe { (self.registry.0.describe)(self.index).as_ref() }.expect("the index is in range")
     }
 
     pub fn name(self) -> &'static str {
@@ -179,13 +136,14 @@ impl Kernel {
 
     /// Whether the kernel takes the problem, given aligned buffers.
     pub fn takes(self, problem: &Problem, target: Target) -> Result<(), Error> {
-        self.registry.check((self.registry.0.takes)(self.index, &problem.into(), None, target.code()))
+        let problem = RawProblem::from(problem);
+        self.registry.check(unsafe { (self.registry.0.takes)(self.index, &problem, ptr::null(), target.code()) })
     }
 
     /// The bytes of workspace that it needs on the current GPU.
     pub fn workspace_size(self, problem: &Problem) -> Result<u64, Error> {
-        let mut bytes = 0;
-        self.registry.check((self.registry.0.workspace_size)(self.index, &problem.into(), &mut bytes))?;
+        let (problem, mut bytes) = (RawProblem::from(problem), 0);
+        self.registry.check(unsafe { (self.registry.0.workspace_size)(self.index, &problem, &mut bytes) })?;
         Ok(bytes)
     }
 

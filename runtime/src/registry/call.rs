@@ -3,10 +3,9 @@
 use strum::VariantArray;
 use tilegen_manifest::{ConvKind, DataType, Problem};
 
-use super::{Element, Error, Loan, Readable, Stream, Writable};
+use super::{Element, Error, Loan, Readable, ShortBuffer, Stream, Writable};
 use crate::{
     abi::{RawArguments, RawProblem, Scalars, Slot},
-    reference::ShortBuffer,
     shape::Shape,
 };
 
@@ -21,17 +20,27 @@ struct Given<'a> {
     types: &'static [DataType],
     type_name: &'static str,
     writable: bool,
+    within_reach: bool,
     _guard: Box<dyn Guard + 'a>,
 }
 
 impl<'a> Given<'a> {
-    fn new<T: Element>(loan: Loan<impl Sized + 'a>, writable: bool) -> Self {
+    fn readable<T: Element, S>(buffer: &'a impl Readable<T, S>, stream: &'a S) -> Self {
+        Self::new::<T>(buffer.is_within_reach(stream), buffer.lend(stream))
+    }
+
+    fn writable<T: Element, S>(buffer: &'a mut impl Writable<T, S>, stream: &'a S) -> Self {
+        Self { writable: true, ..Self::new::<T>(buffer.is_within_reach(stream), buffer.lend_mut(stream)) }
+    }
+
+    fn new<T: Element>(within_reach: bool, loan: Loan<impl Sized + 'a>) -> Self {
         Self {
             address: loan.address,
             bytes: loan.length.saturating_mul(size_of::<T>()) as u64,
             types: T::TYPES,
             type_name: std::any::type_name::<T>(),
-            writable,
+            writable: false,
+            within_reach,
             _guard: Box::new(loan.guard),
         }
     }
@@ -85,16 +94,16 @@ impl<'a, S: Stream> Call<'a, S> {
 
     /// At least [`Kernel::workspace_size`](super::Kernel::workspace_size) bytes, holding anything.
     pub fn workspace(self, workspace: &'a mut impl Writable<u8, S>) -> Self {
-        Self { workspace: Some(Given::new::<u8>(workspace.lend_mut(self.stream), true)), ..self }
+        Self { workspace: Some(Given::writable(workspace, self.stream)), ..self }
     }
 
     fn reading<T: Element>(mut self, slot: Slot, buffer: &'a impl Readable<T, S>) -> Self {
-        self.buffers[slot as usize] = Some(Given::new::<T>(buffer.lend(self.stream), false));
+        self.buffers[slot as usize] = Some(Given::readable(buffer, self.stream));
         self
     }
 
     fn writing<T: Element>(mut self, slot: Slot, buffer: &'a mut impl Writable<T, S>) -> Self {
-        self.buffers[slot as usize] = Some(Given::new::<T>(buffer.lend_mut(self.stream), true));
+        self.buffers[slot as usize] = Some(Given::writable(buffer, self.stream));
         self
     }
 
@@ -107,11 +116,17 @@ impl<'a, S: Stream> Call<'a, S> {
                 return Err(Error::WrongType { slot, given: given.type_name, needed: shape.element });
             }
             if given.bytes < shape.bytes() {
-                return Err(ShortBuffer { slot, bytes: given.bytes, needed: shape.bytes() }.into());
+                return Err(Error::ShortBuffer(ShortBuffer { slot, bytes: given.bytes, needed: shape.bytes() }));
+            }
+            if !given.within_reach {
+                return Err(Error::OutOfReach(format!("buffer {slot:?}")));
             }
             if slot == Slot::Bias && self.problem.conv_kind == ConvKind::Wgrad && !given.writable {
                 return Err(Error::ReadOnlyBias);
             }
+        }
+        if self.workspace.as_ref().is_some_and(|given| !given.within_reach) {
+            return Err(Error::OutOfReach("workspace".to_owned()));
         }
         let address = |slot| self.buffers[slot as usize].as_ref().map_or(0, |given| given.address);
         let (workspace, bytes) = self.workspace.as_ref().map_or((0, 0), |given| (given.address, given.bytes));
