@@ -1,7 +1,7 @@
 //! `include_dir!` does not tell Cargo about added files.
 
 fn main() {
-    for folder in ["include", "../python/tilegen", "tera"] {
+    for folder in ["include", "python", "tera"] {
         println!("cargo::rerun-if-changed={folder}");
     }
 }

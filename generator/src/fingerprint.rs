@@ -1,12 +1,14 @@
 //! Content digests of files, and a cheap way to tell that they still hold.
 
 use std::{
-    io,
-    os::unix::fs::MetadataExt,
+    fs::Permissions,
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// The digest of a file's contents.
 pub fn hash(path: &Path) -> io::Result<blake3::Hash> {
@@ -50,8 +52,54 @@ impl Fingerprint {
     }
 
     /// Whether the same place below `root` has the same contents now. The file is read only if it was touched.
-    pub fn holds(&self, root: &Path) -> bool {
+    fn holds(&mut self, root: &Path) -> bool {
         let file = root.join(&self.path);
-        stamp(&file).is_ok_and(|now| now == self.stamp) || digest(&file).is_ok_and(|now| now == self.digest)
+        let Ok(now) = stamp(&file) else { return false };
+        std::mem::replace(&mut self.stamp, now) == now || digest(&file).is_ok_and(|now| now == self.digest)
+    }
+}
+
+/// What was stored in `memo`, if all its fingerprints hold. Files that were only touched, as by copying them, are noted
+/// anew, so that they are not read on every run.
+pub fn recall<T: Serialize + DeserializeOwned>(
+    memo: &Path,
+    root: &Path,
+    fingerprints: impl Fn(&mut T) -> &mut Vec<Fingerprint>,
+) -> Option<T> {
+    let mut known = serde_json::from_slice(&fs_err::read(memo).ok()?).ok()?;
+    let files = fingerprints(&mut known);
+    if !files.iter().all(|file| stamp(&root.join(&file.path)).is_ok_and(|now| now == file.stamp)) {
+        files.par_iter_mut().all(|file| file.holds(root)).then_some(())?;
+        // The cache may be read-only.
+        store(memo, &known).ok();
+    }
+    Some(known)
+}
+
+/// Replaces `memo` in one step, as other runs may be reading it.
+pub fn store(memo: &Path, value: &impl Serialize) -> io::Result<()> {
+    let folder = memo.parent().expect("a file is in a folder");
+    fs_err::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.write_all(&serde_json::to_vec(value)?)?;
+    Ok(draft.persist(memo).map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_touched_file_is_noted_anew_and_a_changed_one_is_not() {
+        let root = tempfile::tempdir().unwrap();
+        let [file, copy, memo] = ["file", "copy", "memo"].map(|name| root.path().join(name));
+        fs_err::write(&file, "same").unwrap();
+        store(&memo, &[Fingerprint::of(root.path(), &file).unwrap()]).unwrap();
+        for (contents, holds) in [("same", true), ("else", false)] {
+            fs_err::write(&copy, contents).and_then(|()| fs_err::rename(&copy, &file)).unwrap();
+            assert_eq!(recall(&memo, root.path(), |files| files).is_some(), holds);
+            let stored: [Fingerprint; 1] = serde_json::from_slice(&fs_err::read(&memo).unwrap()).unwrap();
+            assert_eq!(stored[0].stamp == stamp(&file).unwrap(), holds);
+        }
     }
 }

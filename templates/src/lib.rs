@@ -5,7 +5,8 @@ use include_dir::{Dir, include_dir};
 /// Headers that are copied to the output's `include/` as they are.
 pub static INCLUDE: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/include");
 
-static PYTHON: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/../python/tilegen");
+/// The folder is a link, so that `cargo package` takes the files along.
+static PYTHON: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/python");
 
 /// Tera templates, named by their path.
 pub static TERA: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/tera");

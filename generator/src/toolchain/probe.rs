@@ -12,7 +12,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{OLDEST_CUDA_VERSION, Options, check_shell_safe, locate, search_path, variable};
-use crate::fingerprint::{Fingerprint, digest_of};
+use crate::fingerprint::{Fingerprint, digest_of, recall, store};
 
 /// The C++ compiler.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -147,13 +147,11 @@ fn remembered<T: Serialize + DeserializeOwned>(
     let folder = options.cache_dir()?.join("probes");
     let context = search_path().into_iter().chain([program.into(), env!("CARGO_PKG_VERSION").into()]);
     let memo = folder.join(digest_of(context.map(|path| path.into_os_string().into_encoded_bytes())));
-    let known = fs_err::read(&memo).ok().and_then(|json| serde_json::from_slice::<(T, Vec<Fingerprint>)>(&json).ok());
-    if let Some((answer, _)) = known.filter(|(_, files)| files.iter().all(|file| file.holds(Path::new("")))) {
+    if let Some((answer, _)) = recall(&memo, Path::new(""), |(_, files): &mut (T, _)| files) {
         return Ok(answer);
     }
     let fresh = probe()?;
-    // A memo only saves time: one that is missing or cut short is made again.
-    let json = serde_json::to_vec(&fresh)?;
-    fs_err::create_dir_all(&folder).and_then(|()| fs_err::write(&memo, json)).ok();
+    // A memo only saves time.
+    store(&memo, &fresh).ok();
     Ok(fresh.0)
 }

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::{Options, locate};
 use crate::{
-    fingerprint::{Fingerprint, digest_of},
+    fingerprint::{Fingerprint, digest_of, recall, store},
     folder, process,
 };
 
@@ -68,7 +68,7 @@ impl Wheels {
             self.fetch(&home, &packages)
                 .with_context(|| format!("cannot fetch {}; {}", self.title, self.alternative))?;
             let files = folder::files(&packages)?.into_par_iter().map(|file| Fingerprint::of(&packages, &file));
-            fs_err::write(receipt, serde_json::to_vec(&files.collect::<Result<Vec<_>, _>>()?)?)?;
+            store(&receipt, &files.collect::<Result<Vec<_>, _>>()?)?;
         }
         Ok(packages)
     }
@@ -118,6 +118,5 @@ pub(crate) fn remove_fetched(cache: &Path) -> Result<()> {
 }
 
 fn is_intact(receipt: &Path, packages: &Path) -> bool {
-    let files = fs_err::read(receipt).ok().and_then(|json| serde_json::from_slice::<Vec<Fingerprint>>(&json).ok());
-    files.is_some_and(|files| files.iter().all(|file| file.holds(packages)))
+    recall(receipt, packages, |files| files).is_some()
 }
