@@ -7,6 +7,7 @@ mod limits;
 mod manifest;
 mod output;
 mod problems;
+mod releases;
 mod rows;
 mod selection;
 

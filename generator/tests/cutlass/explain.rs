@@ -4,15 +4,30 @@ use proptest::{prelude::*, sample::Index, sample::select, test_runner::RngSeed};
 use regex::Regex;
 use tilegen_generator::{
     Request,
-    catalog::Level,
+    catalog::{Level, cutlass::releases},
     explain::{self, Verdict},
 };
 use tilegen_manifest::Arch;
 
 use crate::oracle::request;
 
-const ARCHITECTURES: &[&str] =
-    &["61", "70", "75", "80;86", "89", "90a", "100", "100a", "100f", "100a;103a", "103a", "110a", "120a", "90a;121a"];
+const ARCHITECTURES: &[&str] = &[
+    "61",
+    "70",
+    "75",
+    "80;86",
+    "89",
+    "90a",
+    "100",
+    "100a",
+    "100f",
+    "100a;103a",
+    "103a",
+    "107a",
+    "110a",
+    "120a",
+    "90a;121a",
+];
 
 /// Each matches kernels on many architectures, but few enough to list at any level.
 const SLICES: &[&str] = &[
@@ -27,11 +42,17 @@ const SLICES: &[&str] = &[
 ];
 
 fn requests() -> impl Strategy<Value = Request> {
-    let versions = vec![[11, 4, 0], [12, 0, 0], [12, 4, 1], [12, 8, 0], [13, 0, 0], [13, 0, 0]];
+    let versions = vec![[11, 4, 0], [12, 0, 0], [12, 4, 1], [12, 8, 0], [13, 0, 0], [13, 4, 0]];
     let levels = prop_oneof![Just(Level::Default), Just(Level::Max), (1..3000u32).prop_map(Level::Digits)];
-    (select(ARCHITECTURES), select(versions), levels).prop_map(|(architectures, cuda_version, instantiation_level)| {
-        Request { cuda_version, instantiation_level, ..request(architectures, "") }
-    })
+    let releases = select(releases::known().collect::<Vec<_>>());
+    (select(ARCHITECTURES), select(versions), prop_oneof![releases, Just(releases::LATEST)], levels).prop_map(
+        |(architectures, cuda_version, cutlass_version, instantiation_level)| Request {
+            cuda_version,
+            cutlass_version,
+            instantiation_level,
+            ..request(architectures, "")
+        },
+    )
 }
 
 fn names(request: &Request) -> Vec<String> {
@@ -56,6 +77,8 @@ fn follow(reason: &str, request: &mut Request, name: &str) {
     } else if let Some(version) = value(r"needs CUDA ([\d.]+)") {
         let (major, minor) = version.split_once('.').unwrap();
         request.cuda_version = [major.parse().unwrap(), minor.parse().unwrap(), 0];
+    } else if let Some(release) = value(r"needs CUTLASS ([\d.]+)") {
+        request.cutlass_version = release.parse().unwrap();
     } else if reason.contains("shared memory") {
         request.architectures.extend([80, 90].map(Arch::portable));
     } else {

@@ -5,6 +5,7 @@ mod explain;
 mod families;
 mod oracle;
 mod parity;
+mod releases;
 mod units;
 mod v3;
 mod v3_compiles;

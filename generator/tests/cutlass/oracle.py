@@ -72,6 +72,8 @@ def describe_3x(op):
         "cluster": op.tile_description.cluster_shape,
         "scalar": (op.element_epilogue if is_gemm else op.element_compute).name,
         "grouped": is_gemm and library.is_grouped(op.gemm_kind) or None,
+        "moe": is_gemm and "Moe" in op.gemm_kind.name or None,
+        "conjugate": [conjugated(op.A), conjugated(op.B)] if conjugated(op.A) or conjugated(op.B) else None,
         "schedule": schedule(op),
         "scaling": scaling(op) if is_gemm else None,
     }
@@ -84,7 +86,9 @@ def first_word(member, words, otherwise=None):
 
 MAINLOOPS = {
     "Auto": "auto",
+    "MixedTmaCpAsync": "tma_and_cp_async",
     "CpAsync": "cp_async",
+    "FastFP32": "fast_f32",
     "FastAccum": "fast_accum",
     "Mxf8f6f4": "mxf8f6f4",
 }
@@ -106,11 +110,14 @@ def without_none(fields):
 def schedule(op):
     return without_none(
         {
-            "mainloop": first_word(op.kernel_schedule, MAINLOOPS, "tma"),
+            "mainloop": first_word(
+                op.kernel_schedule, MAINLOOPS, "tma" if "Tma" in op.kernel_schedule.name else "cp_async"
+            ),
             "team": first_word(op.kernel_schedule, TEAMS, "plain"),
             "epilogue": first_word(op.epilogue_schedule, STORES),
             "stream_k": first_word(op.tile_scheduler, {"StreamK": True}),
             "prefetch": first_word(op.kernel_schedule, PREFETCHES),
+            "reuses_b": first_word(op.kernel_schedule, {"WithBreuse": True, "WithoutBreuse": False}),
         }
     )
 
@@ -126,11 +133,14 @@ def scaling(op):
             ],
         }
     if library.is_block_scaled(op.gemm_kind):
+        factor, layout = op.ScaleFactorD.element.name, library.ShortLayoutTypeNames.get(op.ScaleFactorD.layout)
         return without_none(
             {
                 "kind": "block_scaled",
                 "factor": op.ScaleFactorA.name,
                 "output_vector": op.ScaleFactorVectorSize,
+                "output_factor": None if factor in ("void", "ue8m0") else factor,
+                "output_layout": None if layout == "t" else layout,
             }
         )
     if op.mixed_input_mode:
@@ -217,14 +227,36 @@ def cpp(op):
     return (emitter or gemm_operation.EmitGemmConfigurationLibrary("", "").instance_emitter[op.gemm_kind])().emit(op)
 
 
+def with_cpp(ops):
+    return ({"name": op.procedural_name(), "cpp": cpp(op)} for op in ops)
+
+
+def variety(op):
+    """What the schedule tags in a 3.x GEMM's C++ depend on."""
+    return op.arch, op.gemm_kind, op.kernel_schedule, op.epilogue_schedule, op.get_collective_tile_shape()[1] == 256
+
+
+def varieties(ops):
+    gemms = (op for op in ops if op.procedural_name().startswith("cutlass3x") and hasattr(op, "gemm_kind"))
+    return with_cpp({variety(op): op for op in gemms}.values())
+
+
+MODES = {
+    "names": lambda ops: (op.procedural_name() for op in ops),
+    "fields": lambda ops: map(describe, ops),
+    "cpp": with_cpp,
+    "varieties": varieties,
+}
+
+
 def main():
-    with_cpp = sys.argv.pop(1) == "cpp"
+    answer = MODES[sys.argv.pop(1)]
     # generator.py lacks this limit, and lists kernels that cannot start there.
     library.SharedMemPerCC.update({120: 99, 121: 99})
     sys.argv += ["--generator-target", "none", "--log-level", "ERROR"]
     manifest = runpy.run_module("cutlass_library.generator", run_name="__main__")["manifest"]
-    for op in manifest.operations_by_name.values():
-        print(json.dumps({"name": op.procedural_name(), "cpp": cpp(op)} if with_cpp else describe(op)))
+    for line in answer(manifest.operations_by_name.values()):
+        print(json.dumps(line))
 
 
 main()

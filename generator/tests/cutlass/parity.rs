@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
-use tilegen_generator::{Request, render};
+use tilegen_generator::{Request, catalog::cutlass::releases, render};
 
-use crate::oracle::{ask, request};
+use crate::oracle::{ask, at_release, release, request};
 
 /// Compares every field that the oracle gives, and returns the number of kernels.
 pub fn assert_parity(request: &Request) -> usize {
@@ -55,11 +55,24 @@ architectures! {
     sm120a: "120a",
 }
 
+/// CI's release is held on the first by [`crate::v3`], and has nothing for the second.
+#[test]
+#[ignore = "for the checkout in CUTLASS_DIR"]
+fn sm103a_and_sm107a() {
+    for architecture in ["103a", "107a"] {
+        let [default_set, all] =
+            ["", "all"].map(|kernels| assert_parity(&at_release(release(), architecture, kernels)));
+        assert!(default_set < all);
+    }
+    assert_parity(&at_release(release(), "100a;107f;110a", ""));
+}
+
 /// Architectures affect one another's kernels, and a default build of CUTLASS asks for many.
 #[test]
 fn many_architectures_together() {
     let architectures = "75;80;86;87;89;90;90a;100;100a;100f;103a;103f;110;110a;110f;120;120a;120f;121;121a;121f";
-    assert_eq!(assert_parity(&request(architectures, "")), 33_332);
+    let count = assert_parity(&request(architectures, ""));
+    assert!(count == 33_332 || release() > releases::PINNED);
 }
 
 #[test]
@@ -96,6 +109,29 @@ fn instances_of_2x_name_the_same_cpp_types() {
         for theirs in theirs.iter().filter(|theirs| !theirs["name"].as_str().unwrap().starts_with("cutlass3x")) {
             let definition = render::cutlass::instance(ours[theirs["name"].as_str().unwrap()]).unwrap().definition;
             assert_eq!(canonical(&definition), canonical(theirs["cpp"].as_str().unwrap()), "{}", theirs["name"]);
+        }
+    }
+}
+
+/// Compiling tells that whole types are equal, but takes a minute a kernel.
+#[test]
+fn gemms_of_3x_name_the_same_schedules() {
+    let tag = Regex::new(r"cutlass::(gemm|epilogue)::(collective::)?(Kernel|\w*Warp|Epilogue[ST]|\w+ProblemShape)\w*")
+        .unwrap();
+    let tags = |cpp: &str| {
+        let tags = tag.find_iter(cpp).map(|tag| tag.as_str().to_owned());
+        tags.filter(|tag| !tag.ends_with("GroupProblemShape")).sorted().dedup().collect_vec()
+    };
+    let rubin = (release() >= releases::RUBIN).then_some("107a");
+    for architectures in ["90a;100a;103a;120a"].into_iter().chain(rubin) {
+        let request = at_release(release(), architectures, "");
+        let ours: HashMap<_, _> =
+            request.manifest().unwrap().kernels.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let theirs = ask("varieties", &request);
+        assert!(theirs.len() > 50);
+        for theirs in theirs {
+            let definition = render::cutlass::instance(&ours[theirs["name"].as_str().unwrap()]).unwrap().definition;
+            assert_eq!(tags(&definition), tags(theirs["cpp"].as_str().unwrap()), "{}", theirs["name"]);
         }
     }
 }

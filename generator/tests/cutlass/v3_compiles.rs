@@ -8,7 +8,12 @@ use std::{
 
 use itertools::Itertools;
 use regex::Regex;
-use tilegen_generator::{Request, catalog::Level, generate, toolchain::Toolchain};
+use tilegen_generator::{
+    Request,
+    catalog::{Level, cutlass::releases},
+    generate,
+    toolchain::Toolchain,
+};
 use tilegen_manifest::{
     Design, Kernel,
     cutlass::{Api, v3::Scaling},
@@ -16,7 +21,7 @@ use tilegen_manifest::{
 
 use crate::{
     compiles::assert_builds,
-    oracle::{ask, request},
+    oracle::{ask, at_release, release, request},
 };
 
 /// A kernel's family, main loop, epilogue, tile scheduler and scaling, each with what it depends on.
@@ -28,10 +33,18 @@ fn traits(kernel: &Kernel) -> [String; 5] {
         Some(Scaling::MixedInput { widening, shuffled }) => {
             format!("{widening} {}", kernel.b.element.bits() + u32::from(shuffled) * a.bits())
         }
-        Some(Scaling::BlockScaled { output_vector, .. }) => format!("{output_vector:?}"),
+        Some(Scaling::BlockScaled { output_vector, output_factor, output_layout, .. }) => {
+            format!("{:?}", (output_vector, output_factor, output_layout))
+        }
         _ => String::new(),
     };
-    let variety = (arch, design.instruction.class, details.scaling.as_ref().map(std::mem::discriminant));
+    let variety = (
+        arch,
+        design.instruction.class,
+        details.moe,
+        schedule.reuses_b,
+        details.scaling.as_ref().map(std::mem::discriminant),
+    );
     let narrow_epilogue = kernel.tile[1] == 256 && kernel.tile[2] >= 256;
     [
         format!("family {:?}", (variety, details.grouped, kernel.conv_kind, a.bits().max(8), a.is_integer())),
@@ -142,9 +155,11 @@ fn every_family_and_schedule_of_3x_compiles() {
     let varied = Level::Digits(1400);
     let levels =
         [("90a", Level::Default), ("100a", Level::Default), ("103a", Level::Default), ("120a", Level::Default)];
-    let errors = levels.into_iter().chain([("90a", varied), ("100a", varied)]).flat_map(|(architecture, level)| {
-        let request = Request { instantiation_level: level, ..request(architecture, "cutlass3x") };
-        compile_beside_oracle(&request, &cover(&request, &mut seen))
-    });
+    let rubin = (release() >= releases::RUBIN).then_some(("107a", Level::Default));
+    let errors =
+        levels.into_iter().chain([("90a", varied), ("100a", varied)]).chain(rubin).flat_map(|(architecture, level)| {
+            let request = Request { instantiation_level: level, ..at_release(release(), architecture, "cutlass3x") };
+            compile_beside_oracle(&request, &cover(&request, &mut seen))
+        });
     assert_eq!(errors.collect_vec().concat(), "");
 }

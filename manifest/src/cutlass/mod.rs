@@ -57,6 +57,13 @@ words! {
         TensorOp = "tensorop",
         SparseTensorOp = "sptensorop",
         BlockScaledTensorOp = "bstensorop",
+        BlockScaledSparseTensorOp = "bssptensorop",
+    }
+}
+
+impl OpcodeClass {
+    pub const fn is_sparse(self) -> bool {
+        matches!(self, Self::SparseTensorOp | Self::BlockScaledSparseTensorOp)
     }
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DataType, Operand, vocabulary::words};
+use crate::{DataType, Layout, Operand, vocabulary::words};
 
 /// A 3.x instance computes `d` from `a`, `b` and `c`, where a `void` `c` is not read.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,9 +17,19 @@ pub struct Details {
     /// Whether one launch computes a group of products of different sizes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub grouped: bool,
+    /// Whether it computes the products of a mixture of experts, which differ only in their numbers of tokens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moe: bool,
+    /// Whether a complex `a` and `b` are conjugated.
+    #[serde(default, skip_serializing_if = "neither")]
+    pub conjugate: [bool; 2],
     pub schedule: Schedule,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scaling: Option<Scaling>,
+}
+
+fn neither(flags: &[bool; 2]) -> bool {
+    *flags == [false; 2]
 }
 
 /// How an instance divides and overlaps its work. With the architecture, it decides CUTLASS's schedule tags.
@@ -34,6 +44,9 @@ pub struct Schedule {
     /// How scale factors are prefetched, if not in the default way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prefetch: Option<Prefetch>,
+    /// In SM107's own main loops: whether a tile is two instructions tall, which share their `b`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reuses_b: Option<bool>,
 }
 
 words! {
@@ -43,6 +56,10 @@ words! {
         Auto = "auto",
         CpAsync = "cp_async",
         Tma = "tma",
+        /// The tensor memory accelerator loads the weights, and `cp.async` the tokens.
+        TmaAndCpAsync = "tma_and_cp_async",
+        /// Each f32 is multiplied as the sum of three bf16.
+        FastF32 = "fast_f32",
         /// FP8 sums stay in the tensor core's own precision.
         FastAccum = "fast_accum",
         /// Any 8-, 6- or 4-bit floats, with a scale factor for every 32.
@@ -106,9 +123,15 @@ pub enum Scaling {
     /// The tensor core applies scale factors of type `factor` to short vectors of `a` and `b`.
     BlockScaled {
         factor: DataType,
-        /// If `d` gets `ue8m0` scale factors too: how many elements of a row share one.
+        /// If `d` gets scale factors too: how many of its elements share one.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         output_vector: Option<u32>,
+        /// Their type, if not `ue8m0`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output_factor: Option<DataType>,
+        /// Their layout, if not row-major.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output_layout: Option<Layout>,
     },
 }
 

@@ -64,6 +64,7 @@ pub const fn opcode_class(class: OpcodeClass) -> &'static str {
         OpcodeClass::Simt => "cutlass::arch::OpClassSimt",
         OpcodeClass::TensorOp => "cutlass::arch::OpClassTensorOp",
         OpcodeClass::SparseTensorOp => "cutlass::arch::OpClassSparseTensorOp",
+        OpcodeClass::BlockScaledSparseTensorOp => "cutlass::arch::OpClassBlockScaledSparseTensorOp",
         OpcodeClass::BlockScaledTensorOp => "cutlass::arch::OpClassBlockScaledTensorOp",
     }
 }

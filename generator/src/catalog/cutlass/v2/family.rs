@@ -2,7 +2,7 @@
 
 use tilegen_manifest::{
     DataType,
-    cutlass::{MathOperation, OpcodeClass},
+    cutlass::{MathOperation, OpcodeClass, Release},
 };
 
 use crate::catalog::cutlass::Support;
@@ -12,6 +12,8 @@ use crate::catalog::cutlass::Support;
 pub struct Family<'a> {
     /// The first and the last compute capability, times ten. The first is also the instances' architecture tag.
     pub architectures: [u32; 2],
+    /// A later last one, and the first release that has it.
+    pub extended: Option<(u32, Release)>,
     /// The first CUDA version, major and minor.
     pub cuda: [u32; 2],
     /// An M of 1 stands for the ordinary cores.
@@ -38,6 +40,7 @@ impl<'a> Family<'a> {
     /// What a row of the tables leaves unsaid.
     pub const BASE: Self = Self {
         architectures: [50, ONWARD],
+        extended: None,
         cuda: [0, 0],
         instruction: [1, 1, 1],
         maths: &[],
@@ -59,8 +62,10 @@ impl<'a> Family<'a> {
         }
     }
 
-    pub const fn support(&self, shared_memory: u32) -> Support {
-        Support { architectures: self.architectures, cuda: self.cuda, shared_memory }
+    pub fn support(&self, release: Release, shared_memory: u32) -> Support {
+        let [first, last] = self.architectures;
+        let last = self.extended.filter(|&(_, since)| since <= release).map_or(last, |(later, _)| later);
+        Support { architectures: [first, last], cuda: self.cuda, shared_memory }
     }
 
     pub const fn class(&self) -> OpcodeClass {

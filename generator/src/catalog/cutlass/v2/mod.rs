@@ -29,7 +29,7 @@ pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
 
 /// Offers the kernels whose names `is_free` accepts: all of the family if `full`, else those of the default set.
 fn expand(family: &Family, full: bool, scope: &Scope, sink: &mut dyn Sink, mut is_free: impl FnMut(&str) -> bool) {
-    if !family.support(0).admits(scope) {
+    if !family.support(scope.cutlass_version, 0).admits(scope) {
         return;
     }
     let tiles = if full { family.tiles } else { &family.tiles[..1] };
@@ -44,7 +44,7 @@ fn expand(family: &Family, full: bool, scope: &Scope, sink: &mut dyn Sink, mut i
                 if !is_free(&name) {
                     continue;
                 }
-                let support = family.support(series.shared_memory(tile));
+                let support = family.support(scope.cutlass_version, series.shared_memory(tile));
                 let kernel = || series.kernel(&name, tile, support.targets(scope));
                 if support.admits(scope) {
                     sink.offer(&name, &kernel);

@@ -11,7 +11,7 @@ use super::{
     family::{Family, Kind, Math, Order, Output, Tile},
     name, rules, series, tables,
 };
-use crate::{bad_input, input::read_text};
+use crate::{bad_input, catalog::cutlass::releases, input::read_text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -172,7 +172,7 @@ impl UserFamily {
             for (series, &tile) in series::series(family, kind, true).iter().cartesian_product(family.tiles) {
                 let shown = || format!("tile {} with warps {:?}", tile.shape.iter().join("x"), tile.warps);
                 rules::check(series, tile).with_context(shown)?;
-                let support = family.support(series.shared_memory(tile));
+                let support = family.support(releases::LATEST, series.shared_memory(tile));
                 if support.lacks_room(architectures) {
                     bail!("{}: {}; use fewer stages or a smaller tile", shown(), support.shortage(architectures));
                 }

@@ -12,6 +12,7 @@ use super::{
     expand::{Expander, thor},
     family::{Family, Inputs, Kind, Layouts, Output, Tile, schedule, tma_alignment},
 };
+use crate::catalog::cutlass::releases::OLDEST;
 
 /// The types of the inputs, the accumulator, the result and the epilogue's arithmetic.
 #[derive(Clone, Copy)]
@@ -144,13 +145,14 @@ fn expand(
         _ => layout,
     };
     out.expand(&Family {
+        since: OLDEST,
         arch_tag: if schedule.team == Team::Plain { 90 } else { 100 },
         kind: Kind::Conv(kind),
         inputs: Inputs::new(input, input, accumulator),
         outputs: &[Output::new(result, result).computed_in(scalar)],
         tiles,
         clusters,
-        layouts: &[Layouts { of: [layout, layout, result_layout], alignments: [tma_alignment(input); 2] }],
+        layouts: &[Layouts::new(Kind::Conv(kind), [layout, layout, result_layout], [tma_alignment(input); 2])],
         schedules: &[schedule],
         warps: [4, 1, 1],
         admits: &|_| true,

@@ -5,7 +5,7 @@ use tilegen_manifest::{
     Arch, ConvKind, DataType, Design, Features, Fusion, Grouping, Kernel, Layout, Operand, Operation, Takes,
     TensorLayout, TensorRule,
     cutlass::{
-        self, Api, Instruction, MathOperation,
+        self, Api, Instruction, MathOperation, OpcodeClass,
         v3::{Details, Scaling, Store},
     },
 };
@@ -14,7 +14,11 @@ use super::{
     family::{Choice, Family, Kind, VECTOR_BITS},
     names,
 };
-use crate::catalog::{Scope, Sink, cutlass::Support, sieve::Sieve};
+use crate::catalog::{
+    Scope, Sink,
+    cutlass::{Support, releases::OLDEST},
+    sieve::Sieve,
+};
 
 /// Takes families to the sink.
 pub struct Expander<'a> {
@@ -25,11 +29,13 @@ pub struct Expander<'a> {
     targets: Vec<Arch>,
     /// Why other requested architectures rule those families out, if they do.
     obstacle: Option<&'static str>,
+    /// Whether those families keep to Thor's limits.
+    on_thor: bool,
 }
 
 impl<'a> Expander<'a> {
     pub fn new(scope: &'a Scope, sink: &'a mut dyn Sink) -> Self {
-        Self { scope, sink, sieve: None, targets: Vec::new(), obstacle: None }
+        Self { scope, sink, sieve: None, targets: Vec::new(), obstacle: None, on_thor: false }
     }
 
     /// Aims the next families at those requested architectures that lie between two, if CUDA is as new as `cuda`.
@@ -40,7 +46,13 @@ impl<'a> Expander<'a> {
         let usable = |arch: Arch| if arch.features == Features::Portable { Arch::specific(arch.version) } else { arch };
         self.targets = support.targets(self.scope).into_iter().map(usable).unique().collect();
         self.obstacle = None;
+        self.on_thor = self.targets.iter().any(|arch| arch.version == thor(self.scope));
         support.admits(self.scope)
+    }
+
+    /// Keeps the families, until the next `aim`, to Thor's limits if it is requested, whatever they are aimed at.
+    pub fn share_with_thor(&mut self) {
+        self.on_thor = self.scope.architectures.iter().any(|arch| arch.version == thor(self.scope));
     }
 
     /// Makes the families, until the next `aim`, known to the sink only as left out.
@@ -55,7 +67,7 @@ impl<'a> Expander<'a> {
 
     /// Thor is too small for a cluster of 16 blocks, so such a kernel goes for every architecture that it shares.
     pub fn thor_obstacle(&self, cluster: [u32; 2]) -> Option<&'static str> {
-        let too_large = cluster == [4, 4] && self.targets.iter().any(|arch| arch.version == thor(self.scope));
+        let too_large = cluster == [4, 4] && self.on_thor;
         too_large.then_some("its cluster of 16 blocks needs --architectures such as 100a, without Thor's")
     }
 
@@ -81,8 +93,9 @@ impl<'a> Expander<'a> {
             Some(sieve) => sieve.sift(axes),
             None => axes.map(|fragments| vec![true; fragments.len()]),
         };
-        let [_, kept_outputs, kept_tiles, kept_clusters, kept_layouts, kept_schedules, _] =
+        let [_, mut kept_outputs, kept_tiles, kept_clusters, kept_layouts, kept_schedules, _] =
             kept.map(|kept| kept.into_iter().positions(|keep| keep).collect_vec());
+        kept_outputs.retain(|&o| family.outputs[o].since <= self.scope.cutlass_version);
 
         let mut name = String::new();
         for (&o, &t, &c) in itertools::iproduct!(&kept_outputs, &kept_tiles, &kept_clusters) {
@@ -131,20 +144,26 @@ fn kernel(name: &str, family: &Family, choice: &Choice, targets: &[Arch]) -> Ker
     let b = Operand { element: inputs.b, layout: layouts.of[1], alignment: layouts.alignments[1] };
     let c = Operand { element: output.c, layout: layouts.of[2], alignment: output.alignment };
     let conv_kind = if let Kind::Conv(kind) = family.kind { Some(kind) } else { None };
-    let multiplied = |element| if element == DataType::F32 && conv_kind.is_none() { DataType::Tf32 } else { element };
+    let (class, rounding) = (family.opcode_class(), family.rounding());
+    let keeps_alignment = family.arch_tag == 120 && class == OpcodeClass::BlockScaledSparseTensorOp;
     let details = Details {
         d: Operand { element: output.d, ..c },
         epilogue_alignments: [output.c, output.d].map(|element| match schedule.epilogue {
-            Store::Auto | Store::Tma => stored_alignment(element),
-            Store::Direct | Store::Transposed => output.alignment,
+            Store::Auto | Store::Tma if !keeps_alignment => stored_alignment(element),
+            _ => output.alignment,
         }),
         cluster: [cluster[0], cluster[1], 1],
         grouped: family.kind == Kind::GroupedGemm,
+        moe: family.kind == Kind::MoeGemm,
+        conjugate: layouts.conjugate,
         schedule,
         scaling: match inputs.scaling {
-            Some(Scaling::BlockScaled { factor, .. }) => {
-                Some(Scaling::BlockScaled { factor, output_vector: output.vector })
-            }
+            Some(Scaling::BlockScaled { factor, .. }) => Some(Scaling::BlockScaled {
+                factor,
+                output_vector: output.vector,
+                output_factor: Some(output.factor).filter(|&factor| factor != DataType::Ue8m0),
+                output_layout: Some(output.factor_layout).filter(|&layout| layout != Layout::RowMajor),
+            }),
             other => other,
         },
     };
@@ -162,16 +181,19 @@ fn kernel(name: &str, family: &Family, choice: &Choice, targets: &[Arch]) -> Ker
         design: Design::Cutlass(cutlass::Design {
             arch_tag: family.arch_tag,
             instruction: Instruction {
-                class: family.opcode_class(),
+                class,
                 shape: tile.instruction,
-                a: multiplied(inputs.a),
-                b: multiplied(inputs.b),
-                operation: MathOperation::MultiplyAdd,
+                a: rounding.unwrap_or(inputs.a),
+                b: rounding.unwrap_or(inputs.b),
+                operation: match (inputs.a, rounding) {
+                    (DataType::Cf32, Some(DataType::Tf32)) => MathOperation::Complex,
+                    _ => MathOperation::MultiplyAdd,
+                },
             },
             stages: 0,
             warps: family.warps,
             scalar: output.scalar,
-            since: None,
+            since: Some(family.since.max(output.since)).filter(|&since| since > OLDEST),
             api: Api::V3(details),
         }),
         takes: conv_kind.map(|kind| takes(kind, [a, b, c])),

@@ -3,16 +3,20 @@
 use tilegen_manifest::{
     ConvKind, DataType, Layout,
     cutlass::{
-        OpcodeClass,
+        OpcodeClass, Release,
         v3::{Mainloop, Scaling, Schedule, Store, Team},
     },
 };
+
+use crate::catalog::cutlass::releases::OLDEST;
 
 /// The width of the accesses that the tensor memory accelerator needs.
 pub const VECTOR_BITS: u32 = 128;
 
 /// Every choice of one output, tile, cluster, layout and schedule that `admits` lets through.
 pub struct Family<'a> {
+    /// The first release that has it.
+    pub since: Release,
     pub arch_tag: u32,
     pub kind: Kind,
     pub inputs: Inputs,
@@ -27,6 +31,7 @@ pub struct Family<'a> {
 }
 
 /// One point of a family.
+#[derive(Clone, Copy)]
 pub struct Choice<'a> {
     pub output: &'a Output,
     pub tile: &'a Tile,
@@ -40,6 +45,8 @@ pub enum Kind {
     Gemm,
     GroupedGemm,
     SparseGemm,
+    /// Experts that share N and K, each with its own number of tokens.
+    MoeGemm,
     Conv(ConvKind),
 }
 
@@ -61,6 +68,11 @@ pub struct Output {
     pub alignment: u32,
     /// How many elements of `d` share a scale factor, if it has any.
     pub vector: Option<u32>,
+    /// The type and layout of those scale factors.
+    pub factor: DataType,
+    pub factor_layout: Layout,
+    /// The first release in which its families have it.
+    pub since: Release,
 }
 
 #[derive(Clone, Copy)]
@@ -76,14 +88,26 @@ pub struct Layouts {
     pub of: [Layout; 3],
     /// Of `a` and `b`.
     pub alignments: [u32; 2],
+    pub conjugate: [bool; 2],
 }
 
 impl Family<'_> {
     pub fn opcode_class(&self) -> OpcodeClass {
         match (self.kind, self.inputs.scaling) {
+            (Kind::SparseGemm, Some(Scaling::BlockScaled { .. })) => OpcodeClass::BlockScaledSparseTensorOp,
             (Kind::SparseGemm, _) => OpcodeClass::SparseTensorOp,
             (_, Some(Scaling::BlockScaled { .. })) => OpcodeClass::BlockScaledTensorOp,
             _ => OpcodeClass::TensorOp,
+        }
+    }
+
+    /// What a GEMM rounds its inputs to for the instruction.
+    pub fn rounding(&self) -> Option<DataType> {
+        match (self.kind, self.inputs.a) {
+            (Kind::Conv(_), _) => None,
+            (_, DataType::Cf32) if self.schedules[0].mainloop == Mainloop::FastF32 => Some(DataType::Cbf16),
+            (_, DataType::F32 | DataType::Cf32) => Some(DataType::Tf32),
+            _ => None,
         }
     }
 }
@@ -103,7 +127,7 @@ impl Inputs {
     }
 
     pub const fn block_scaled(self, factor: DataType) -> Self {
-        self.scaled(Scaling::BlockScaled { factor, output_vector: None })
+        self.scaled(Scaling::BlockScaled { factor, output_vector: None, output_factor: None, output_layout: None })
     }
 
     /// The K of a dense Hopper or Blackwell instruction, which always spans 32 bytes of the wider operand.
@@ -125,7 +149,21 @@ impl Inputs {
 impl Output {
     /// Computed in `f32`, and aligned for the tensor memory accelerator.
     pub const fn new(c: DataType, d: DataType) -> Self {
-        Self { c, d, scalar: DataType::F32, alignment: tma_alignment(d), vector: None }
+        let (factor, factor_layout) = (DataType::Ue8m0, Layout::RowMajor);
+        Self {
+            c,
+            d,
+            scalar: DataType::F32,
+            alignment: tma_alignment(d),
+            vector: None,
+            factor,
+            factor_layout,
+            since: OLDEST,
+        }
+    }
+
+    pub const fn since(self, since: Release) -> Self {
+        Self { since, ..self }
     }
 
     pub const fn computed_in(self, scalar: DataType) -> Self {
@@ -145,7 +183,7 @@ impl Layouts {
     /// A sparse `a` is stored at half its length along K, so rows of it need twice the alignment.
     pub fn new(kind: Kind, of: [Layout; 3], [a, b]: [u32; 2]) -> Self {
         let halved = kind == Kind::SparseGemm && of[0] == Layout::RowMajor;
-        Self { of, alignments: [if halved { 2 * a } else { a }, b] }
+        Self { of, alignments: [if halved { 2 * a } else { a }, b], conjugate: [false; 2] }
     }
 }
 
@@ -159,7 +197,7 @@ pub const fn tma_alignment(element: DataType) -> u32 {
 }
 
 pub const fn schedule(mainloop: Mainloop, team: Team, epilogue: Store) -> Schedule {
-    Schedule { mainloop, team, epilogue, stream_k: false, prefetch: None }
+    Schedule { mainloop, team, epilogue, stream_k: false, prefetch: None, reuses_b: None }
 }
 
 /// The schedule under the default tile scheduler and under stream-K.
@@ -171,9 +209,13 @@ pub const fn both_schedulers(schedule: Schedule) -> [Schedule; 2] {
 pub mod matrices {
     use tilegen_manifest::Layout::{self, ColumnMajor as N, RowMajor as T};
 
+    pub const NNN: [Layout; 3] = [N, N, N];
+    pub const NNT: [Layout; 3] = [N, N, T];
+    pub const NTN: [Layout; 3] = [N, T, N];
+    pub const TTN: [Layout; 3] = [T, T, N];
     pub const TNN: [Layout; 3] = [T, N, N];
     pub const TNT: [Layout; 3] = [T, N, T];
     pub const NTT: [Layout; 3] = [N, T, T];
-    pub const ANY_INPUTS: &[[Layout; 3]] = &[[N, N, N], [N, T, N], TNN, [T, T, N]];
-    pub const ANY: &[[Layout; 3]] = &[[N, N, N], [N, T, N], TNN, [T, T, N], [N, N, T], NTT, TNT, [T, T, T]];
+    pub const ANY_INPUTS: &[[Layout; 3]] = &[NNN, NTN, TNN, TTN];
+    pub const ANY: &[[Layout; 3]] = &[NNN, NTN, TNN, TTN, NNT, NTT, TNT, [T, T, T]];
 }

@@ -13,7 +13,7 @@ mod sm90;
 
 use tilegen_manifest::{Features, Operation};
 
-use crate::catalog::{Scope, Sink};
+use crate::catalog::{Scope, Sink, cutlass::releases::RUBIN};
 
 pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
     let out = &mut expand::Expander::new(scope, sink);
@@ -23,7 +23,8 @@ pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
         sm90::enumerate(out);
     }
     // Blackwell's kernels are made only for a request that names a Blackwell target with its `a` or `f`.
-    if scope.architectures.iter().any(|arch| arch.version >= 100 && arch.features != Features::Portable) {
+    let is_blackwell = |version| version >= 100 && (version != 107 || scope.cutlass_version >= RUBIN);
+    if scope.architectures.iter().any(|arch| is_blackwell(arch.version) && arch.features != Features::Portable) {
         conv::enumerate_sm100(out);
         if gemm {
             sm100::enumerate(out);

@@ -5,9 +5,9 @@ mod schedules;
 use anyhow::Result;
 use serde::Serialize;
 use tilegen_manifest::{
-    ConvKind, DataType, Kernel, Operand,
+    ConvKind, DataType, Kernel, Layout, Operand,
     cutlass::{
-        Design, OpcodeClass,
+        Design, MathOperation,
         v3::{Details, Scaling, Widening},
     },
 };
@@ -34,7 +34,8 @@ struct Arguments<'a> {
     epilogue_schedule: String,
     tile_scheduler: &'static str,
     epilogue_tile: &'static str,
-    output_vector: u32,
+    /// The optional arguments, with their commas.
+    options: String,
 }
 
 pub fn instance(kernel: &Kernel, design: &Design, details: &Details) -> Result<Instance> {
@@ -50,20 +51,27 @@ pub fn instance(kernel: &Kernel, design: &Design, details: &Details) -> Result<I
     const ADAPTER: &str = "cutlass/gemm/device/gemm_universal_adapter.h";
     // First, since it undefines a macro that the grouped operations define and use.
     const PLAIN: &str = "gemm_operation_3x.hpp";
-    let sparse = design.instruction.class == OpcodeClass::SparseTensorOp;
+    let sparse = design.instruction.class.is_sparse();
     let (variety, headers): (_, &[_]) = match details.scaling {
-        Some(Scaling::BlockScaled { .. }) => ("BlockScaled", &[ADAPTER, PLAIN, "block_scaled_gemm_operation_3x.hpp"]),
+        Some(Scaling::BlockScaled { .. }) => (
+            if sparse { "BlockScaledSparse" } else { "BlockScaled" },
+            &[ADAPTER, PLAIN, "block_scaled_gemm_operation_3x.hpp"],
+        ),
         Some(Scaling::Blockwise { .. }) => ("Blockwise", &[ADAPTER, PLAIN, "blockwise_gemm_operation_3x.hpp"]),
         _ if sparse => ("Sparse", &[ADAPTER, PLAIN, "sparse_gemm_operation_3x.hpp"]),
         _ => ("", &[ADAPTER, PLAIN]),
     };
-    let grouped = if details.grouped { "Grouped" } else { "" };
+    let (grouped, moe) = (if details.grouped { "Grouped" } else { "" }, if details.moe { "MoeGrouped" } else { "" });
     Ok(Instance {
         headers: &["tilegen/cutlass/v3/gemm.cuh"],
         definition: template("cutlass/v3/gemm.tera", &arguments)?,
-        library_headers: if details.grouped { &[ADAPTER, PLAIN, "grouped_gemm_operation_3x.hpp"] } else { headers },
+        library_headers: if details.grouped || details.moe {
+            &[ADAPTER, PLAIN, "grouped_gemm_operation_3x.hpp"]
+        } else {
+            headers
+        },
         operation: format!(
-            "{grouped}{variety}GemmUniversal3xOperation<cutlass::gemm::device::GemmUniversalAdapter<{symbol}_kernel>>"
+            "{grouped}{variety}{moe}GemmUniversal3xOperation<cutlass::gemm::device::GemmUniversalAdapter<{symbol}_kernel>>"
         ),
     })
 }
@@ -106,16 +114,21 @@ fn arguments<'a>(kernel: &'a Kernel, design: &Design, details: &Details) -> Argu
         } else {
             "cutlass::epilogue::collective::EpilogueTileAuto"
         },
-        output_vector: match details.scaling {
-            Some(Scaling::BlockScaled { output_vector: Some(vector), .. }) => vector,
-            _ => 0,
+        options: match details.scaling {
+            _ if details.moe => ", void, cutlass::gemm::MoEProblemShape<cute::Shape<int, int, int>>".to_owned(),
+            Some(Scaling::BlockScaled { output_vector: Some(vector), output_factor, output_layout, .. }) => {
+                let factor = tags::element(output_factor.unwrap_or(DataType::Ue8m0));
+                let layout = tags::layout(output_layout.unwrap_or(Layout::RowMajor));
+                format!(", tilegen::v3::ScaleFactors<{factor}, {layout}, {vector}>")
+            }
+            _ => String::new(),
         },
     }
 }
 
 /// A and B, whose element or layout tells the builder how they are scaled.
 fn inputs(kernel: &Kernel, design: &Design, details: &Details) -> [String; 2] {
-    [("A", kernel.a), ("B", kernel.b)].map(|(side, tensor)| {
+    [("A", kernel.a, details.conjugate[0]), ("B", kernel.b, details.conjugate[1])].map(|(side, tensor, conjugate)| {
         let (mut element, mut layout) = (tags::element(tensor.element).to_owned(), layout(tensor, details));
         match details.scaling {
             Some(Scaling::BlockScaled { factor, .. }) => {
@@ -133,6 +146,9 @@ fn inputs(kernel: &Kernel, design: &Design, details: &Details) -> [String; 2] {
                 if shuffled {
                     layout = format!("tilegen::v3::ShuffledA<{layout}, {}>", tensor.element.bits());
                 }
+            }
+            _ if design.instruction.operation == MathOperation::Complex => {
+                element = format!("cute::tuple<{element}, cute::{}>", if conjugate { "conjugate" } else { "identity" });
             }
             _ => {}
         }

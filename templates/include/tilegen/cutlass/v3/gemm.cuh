@@ -33,23 +33,34 @@ template <class Layout, int kBits>
 using ShuffledA = decltype(cute::tile_to_shape(
     ShuffledAtom<kBits>{}, cute::Layout<cute::Shape<int, int, int>, cutlass::detail::TagToStrideA_t<Layout>>{}));
 
-// `kOutputVector` elements of a row of D share a scale factor; with 0, D has none.
+// The scale factors that an epilogue makes, one for `kVector` elements of D.
+template <class Element, class Layout, int kVector>
+struct ScaleFactors {};
+
+template <class Factors, class C, class D, class Scalar>
+struct Fusion {
+  using Type = cutlass::epilogue::fusion::LinearCombination<D, Scalar, C, Scalar>;
+};
+template <class Element, class Layout, int kVector, class C, class D, class Scalar>
+struct Fusion<ScaleFactors<Element, Layout, kVector>, C, D, Scalar> {
+  using Type = cutlass::epilogue::fusion::LinCombBlockScaleFactor<kVector, D, Scalar, Element, Layout, C, Scalar>;
+};
+
+template <class Layout>
+using OneOrGroup =
+    std::conditional_t<std::is_pointer_v<Layout>, cutlass::gemm::GroupProblemShape<cute::Shape<int, int, int>>,
+                       cute::Shape<int, int, int, int>>;
+
 template <class Arch, class OpcodeClass, class Tile, class Cluster, class A, class B, class C, class D,
           class Accumulator, class Scalar, class KernelSchedule, class EpilogueSchedule, class TileScheduler,
-          class EpilogueTile, int kOutputVector>
+          class EpilogueTile, class OutputFactors = void, class ProblemShape = OneOrGroup<typename D::Layout>>
 struct Gemm {
-  using Fusion = std::conditional_t<
-      kOutputVector == 0,
-      cutlass::epilogue::fusion::LinearCombination<typename D::Element, Scalar, typename C::Element, Scalar>,
-      cutlass::epilogue::fusion::LinCombBlockScaleFactor<kOutputVector, typename D::Element, Scalar,
-                                                         cutlass::float_ue8m0_t, cutlass::layout::RowMajor,
-                                                         typename C::Element, Scalar>>;
-
   using Epilogue = typename cutlass::epilogue::collective::CollectiveBuilder<
       Arch, OpcodeClass, Tile, Cluster, EpilogueTile, Accumulator, Scalar,  //
       typename C::Element, typename C::Layout, C::alignment,                //
       typename D::Element, typename D::Layout, D::alignment,                //
-      EpilogueSchedule, Fusion>::CollectiveOp;
+      EpilogueSchedule,
+      typename Fusion<OutputFactors, typename C::Element, typename D::Element, Scalar>::Type>::CollectiveOp;
 
   // The stages fill the shared memory that the epilogue leaves. SM100's sparse builder works that out itself.
   using Stages = std::conditional_t<
@@ -63,10 +74,6 @@ struct Gemm {
                                                             typename B::Element, typename B::Layout, B::alignment,  //
                                                             Accumulator, Tile, Cluster, Stages,
                                                             KernelSchedule>::CollectiveOp;
-
-  using ProblemShape =
-      std::conditional_t<std::is_pointer_v<typename D::Layout>,
-                         cutlass::gemm::GroupProblemShape<cute::Shape<int, int, int>>, cute::Shape<int, int, int, int>>;
 
   using Kernel = cutlass::gemm::kernel::GemmUniversal<ProblemShape, Mainloop, Epilogue, TileScheduler>;
 };

@@ -192,6 +192,7 @@ const fn fp8_pairs(accumulator: DataType) -> [Math; 8] {
 
 const FP8: Family = Family {
     architectures: [89, 100],
+    extended: Some((107, crate::catalog::cutlass::releases::RUBIN)),
     cuda: [12, 4],
     outputs: &[Output::Exactly(F32), Output::Exactly(Bf16)],
     kinds: &[Conv2d, FixedChannels(&[16, 8, 4])],

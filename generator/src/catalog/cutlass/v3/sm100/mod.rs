@@ -1,14 +1,15 @@
-//! The GEMMs of SM100, SM103 and Thor, which multiply in tensor memory.
+//! The GEMMs of SM100, SM103, SM107 and Thor, which multiply in tensor memory.
 
+mod row;
+mod rules;
 mod shapes;
-mod table;
+mod tables;
+mod types;
 
 use itertools::{Itertools, iproduct};
 use tilegen_manifest::{
-    Arch,
-    DataType::{E2m1, E4m3, E5m2, Ue8m0},
-    Features, Layout,
-    cutlass::v3::{Mainloop, Prefetch, Scaling, Schedule, Store, Team},
+    Arch, Features,
+    cutlass::v3::{Prefetch, Scaling, Schedule, Team},
 };
 
 use super::{
@@ -16,67 +17,89 @@ use super::{
     family::{Choice, Family, Inputs, Kind, Layouts, Tile, both_schedulers, schedule, tma_alignment},
     levels::Levels,
 };
-pub use table::{FP4_OUTPUTS, MX_OUTPUTS, MX_TYPES};
-use table::{ROWS, Reach, Row};
+use crate::catalog::cutlass::releases::RUBIN;
+use row::{Context, Reach, Row};
+pub use types::{FP4_OUTPUTS, MX_OUTPUTS, MX_TYPES};
 
-/// What a row's types may depend on.
-struct Context {
+/// One family of a row.
+#[derive(Clone, Copy)]
+struct Part {
+    arch_tag: u32,
+    levels: Levels,
     kind: Kind,
-    variety: u32,
-    cuda: [u32; 2],
+    team: Team,
+    reuses_b: Option<bool>,
+    inputs: Inputs,
 }
 
 pub fn enumerate(out: &mut Expander) {
     let scope = out.scope;
-    let family_target = |version| Arch { version, features: Features::Family };
-    let without_integers = [family_target(100), family_target(thor(scope)), Arch::specific(103)];
-    for row in ROWS {
-        let architectures = match row.reach {
-            Reach::Generation | Reach::Integer => [100, thor(scope)],
-            Reach::Only(version) => [version; 2],
+    let requested = |version, features| scope.architectures.contains(&Arch { version, features });
+    let rubin = scope.cutlass_version >= RUBIN && scope.architectures.iter().any(|arch| arch.version == 107);
+    let lacks_integers = [100, thor(scope)].iter().any(|&version| requested(version, Features::Family))
+        || requested(103, Features::Specific)
+        || (rubin && requested(107, Features::Family));
+    // Like all of Blackwell's, SM107's own kernels need a target with its suffix.
+    let rubin_by_suffix = requested(107, Features::Specific) || requested(107, Features::Family);
+    for row in tables::rows().filter(|row| row.reach != Reach::Only(107) || rubin_by_suffix) {
+        let (arch_tag, last) = match row.reach {
+            Reach::GenerationOrRubin if rubin => (107, 107),
+            Reach::Generation | Reach::GenerationOrRubin => (100, thor(scope)),
+            Reach::Only(version) => (version, version),
         };
-        if !out.aim(architectures, row.cuda) {
+        if scope.cutlass_version < row.since || !out.aim([arch_tag, last], row.cuda) {
             continue;
         }
-        if row.reach == Reach::Integer && without_integers.iter().any(|arch| scope.architectures.contains(arch)) {
-            out.rule_out("its s8 instructions need --architectures such as 100a, without 100f, 103a or Thor's f");
+        if row.reach == Reach::GenerationOrRubin {
+            out.share_with_thor();
+        }
+        if row.integer && lacks_integers {
+            out.rule_out("its s8 instructions need --architectures such as 100a, without 100f, 103a, 107f or Thor's f");
         }
         let levels = Levels::new(scope, [row.level, row.level, 9999]);
-        for (&kind, &team) in iproduct!(row.kinds, row.teams) {
-            let context = Context { kind, variety: levels.variety, cuda: [0, 1].map(|i| scope.cuda_version[i]) };
-            (row.inputs)(&context).into_iter().for_each(|inputs| expand(out, row, levels, kind, team, inputs));
+        for (&kind, &team, &reuses_b) in iproduct!(row.kinds, row.teams, row.reuses_b) {
+            let context = Context { kind, variety: levels.variety, cuda: [0, 1].map(|i| scope.cuda_version[i]), rubin };
+            for inputs in (row.inputs)(&context) {
+                expand(out, row, Part { arch_tag, levels, kind, team, reuses_b, inputs });
+            }
         }
     }
 }
 
-fn expand(out: &mut Expander, row: &Row, levels: Levels, kind: Kind, team: Team, inputs: Inputs) {
+fn expand(out: &mut Expander, row: &Row, part: Part) {
+    let (Part { arch_tag, kind, inputs, .. }, release) = (part, out.scope.cutlass_version);
     let mut outputs = (row.outputs)(inputs);
     outputs.iter_mut().for_each(|output| output.alignment = row.output_alignment.unwrap_or(output.alignment));
-    if inputs == Inputs::new(E4m3, E4m3, inputs.accumulator) {
-        outputs.retain(|output| output.d != E5m2);
-    }
 
-    let dense = inputs.instruction_depth();
-    let [depth, k] = row.depths.unwrap_or([if kind == Kind::SparseGemm { 2 * dense } else { dense }, 4 * dense]);
-    let shapes = row.instructions.at(team, levels.instructions);
-    let tiles = shapes.into_iter().map(|[m, n]| Tile { shape: [m, n, k], instruction: [m, n, depth] }).collect_vec();
+    let rules = row.rules.iter().filter(|rule| rule.since <= release).map(|rule| rule.holds).collect_vec();
+    let obeys = |choice: &Choice| {
+        // To limit their number, block-scaled kernels have stream-K only if they make scale factors.
+        (!choice.schedule.stream_k || inputs.scaling.is_none() || choice.output.vector.is_some())
+            && rules.iter().all(|holds| holds(kind, inputs, choice))
+    };
 
-    let mut clusters = row.clusters.at(team, levels.clusters);
+    let mut clusters = row.clusters.at(part.team, part.levels.clusters);
     // The default set's cluster is the first that can be made.
     clusters.sort_by_key(|&cluster| out.thor_obstacle(cluster).is_some());
+    let every_cluster = out.scope.full || row.every_cluster.is_some_and(|since| since <= release);
+    let is_first = |choice: &Choice| {
+        let mut earlier = clusters.iter().take_while(|&&cluster| cluster != choice.cluster);
+        !earlier.any(|&cluster| obeys(&Choice { cluster, ..*choice }))
+    };
 
-    let alignments = [inputs.a, inputs.b].map(|element| row.input_alignment.unwrap_or(tma_alignment(element)));
+    let tiles = tiles(row, part);
     let family = Family {
-        arch_tag: if let Reach::Only(version) = row.reach { version } else { 100 },
+        since: if arch_tag == 107 { RUBIN } else { row.since },
+        arch_tag,
         kind,
         inputs,
         outputs: &outputs,
         tiles: &tiles,
-        clusters: if row.every_cluster { &clusters } else { out.first_or_all(&clusters) },
-        layouts: &row.layouts.iter().map(|&of| Layouts::new(kind, of, alignments)).collect_vec(),
-        schedules: &schedules(row, kind, team, inputs),
-        warps: [4, 1, 1],
-        admits: &|choice| admits(kind, inputs.scaling.is_some(), choice),
+        clusters: &clusters,
+        layouts: &layouts(row, part),
+        schedules: &schedules(row, part),
+        warps: [if part.reuses_b.is_some() { 2 } else { 4 }, 1, 1],
+        admits: &|choice| obeys(choice) && (every_cluster || is_first(choice)),
     };
     if !row.blockwise {
         return out.expand(&family);
@@ -89,32 +112,31 @@ fn expand(out: &mut Expander, row: &Row, levels: Levels, kind: Kind, team: Team,
     }
 }
 
-fn schedules(row: &Row, kind: Kind, team: Team, inputs: Inputs) -> Vec<Schedule> {
-    let is_mxfp4 = inputs.a == E2m1 && inputs == inputs.block_scaled(Ue8m0);
-    let mainloops = row.mainloops.iter().filter(|&&mainloop| mainloop != Mainloop::Mxf4 || is_mxfp4);
-    let automatic = row.epilogues.contains(&Store::Tma).then_some(&Store::Auto);
+fn tiles(row: &Row, Part { kind, team, levels, reuses_b, inputs, .. }: Part) -> Vec<Tile> {
+    let dense = inputs.instruction_depth();
+    let [depth, k] = row.depths.unwrap_or([if kind == Kind::SparseGemm { 2 * dense } else { dense }, 4 * dense]);
+    let uses_of_b = if reuses_b == Some(true) { 2 } else { 1 };
+    let shapes = row.instructions.at(team, levels.instructions).into_iter();
+    shapes.map(|[m, n]| Tile { shape: [uses_of_b * m, n, k], instruction: [m, n, depth] }).collect()
+}
+
+fn layouts(row: &Row, Part { kind, inputs, .. }: Part) -> Vec<Layouts> {
+    let usual = |of| Layouts::new(kind, of, [inputs.a, inputs.b].map(tma_alignment));
+    let each = iproduct!(row.layouts, row.conjugates).map(|(&of, &conjugate)| Layouts { conjugate, ..usual(of) });
+    match row.input_alignments {
+        None => each.collect(),
+        Some(own) => iproduct!(own(inputs), each).map(|(alignments, each)| Layouts { alignments, ..each }).collect(),
+    }
+}
+
+fn schedules(row: &Row, Part { kind, team, reuses_b, inputs, .. }: Part) -> Vec<Schedule> {
     let prefetches: &[Option<Prefetch>] =
         if row.reach == Reach::Only(103) { &[None, Some(Prefetch::Off), Some(Prefetch::Tma)] } else { &[None] };
-    let has_stream_k = !row.blockwise && (inputs.scaling.is_none() || kind != Kind::GroupedGemm);
-    iproduct!(mainloops, row.epilogues.iter().chain(automatic), prefetches)
+    let has_stream_k = row.stream_k && (inputs.scaling.is_none() || kind != Kind::GroupedGemm);
+    iproduct!(row.mainloops, row.epilogues, prefetches)
         .flat_map(|(&mainloop, &store, &prefetch)| {
-            both_schedulers(Schedule { prefetch, ..schedule(mainloop, team, store) })
+            both_schedulers(Schedule { prefetch, reuses_b, ..schedule(mainloop, team, store) })
         })
         .filter(|schedule| has_stream_k || !schedule.stream_k)
         .collect()
-}
-
-fn admits(kind: Kind, block_scaled: bool, &Choice { output, tile, layouts, schedule, .. }: &Choice) -> bool {
-    let [m, n, _] = tile.shape;
-    // The builder chooses the TMA epilogue of a plain GEMM's tallest tiles.
-    let automatic = kind == Kind::Gemm && m == 256;
-    // Each multiprocessor of a pair loads half of B, which must be whole accesses.
-    let splits_b = schedule.team != Team::TwoSm
-        || layouts.of[1] == Layout::ColumnMajor
-        || !block_scaled
-        || (n / 2).is_multiple_of(layouts.alignments[1]);
-    (schedule.epilogue == Store::Direct || automatic == (schedule.epilogue == Store::Auto))
-        && splits_b
-        && (output.d != E2m1 || layouts.of[2] == Layout::RowMajor)
-        && (!schedule.stream_k || !block_scaled || output.vector.is_some())
 }

@@ -85,6 +85,34 @@ pub const BLOCK_SCALED_INSTRUCTIONS: Shapes = Shapes::new(
     &[(0, &[[256, 128], [256, 256]]), (1, &[[256, 64], [256, 192]])],
 );
 
+pub const EVERY_BLOCK_SCALED_INSTRUCTION: Shapes = Shapes::new(
+    &[(0, &[[128, 64], [128, 128], [128, 192], [128, 256]])],
+    &[(0, &[[256, 64], [256, 128], [256, 192], [256, 256]])],
+);
+
+pub const SPARSE_MX_INSTRUCTIONS: Shapes = Shapes::new(
+    &[(0, &[[128, 128], [128, 256]]), (1, &[[128, 192]])],
+    &[(0, &[[256, 128], [256, 256]]), (1, &[[256, 192]])],
+);
+
+pub const COMPLEX_INSTRUCTIONS: Shapes = Shapes::new(&[(0, &[[128, 64]])], &[(0, &[[256, 64]])]);
+
+pub const RUBIN_INSTRUCTIONS: Shapes = Shapes::new(
+    &[
+        (0, &[[128, 128], [128, 256]]),
+        (2, &[[128, 64]]),
+        (3, &[[128, 32]]),
+        (4, &[[128, 16]]),
+        (5, &[[128, 48], [128, 80], [128, 96], [128, 112], [128, 144], [128, 160]]),
+        (5, &[[128, 176], [128, 192], [128, 208], [128, 224], [128, 240]]),
+    ],
+    &[
+        (0, &[[256, 128], [256, 256]]),
+        (2, &[[256, 32], [256, 64]]),
+        (5, &[[256, 96], [256, 160], [256, 192], [256, 224]]),
+    ],
+);
+
 pub const ULTRA_INSTRUCTIONS: Shapes =
     Shapes::new(&[(0, &[[128, 128]])], &[(0, &[[256, 128], [256, 192], [256, 256]])]);
 
@@ -121,6 +149,14 @@ pub const INT8_CLUSTERS: Shapes = Shapes::new(
     &[(0, &[[1, 2], [2, 1], [1, 1], [1, 4], [4, 4], DYNAMIC])],
     &[(0, &[[2, 1], [2, 2], [2, 4], [4, 1], [4, 2], [4, 4], DYNAMIC])],
 );
+
+pub const COMPLEX_CLUSTERS: Shapes =
+    Shapes { one_sm: &[(0, &[[1, 2], [1, 1], [1, 4], [4, 4], DYNAMIC])], ..INT8_CLUSTERS };
+
+pub const FAST_F32_CLUSTERS: Shapes =
+    Shapes::new(&[(0, &[[1, 1], [4, 4], DYNAMIC])], &[(0, &[[2, 1], [4, 4], DYNAMIC])]);
+
+pub const NO_CLUSTERS: Shapes = Shapes::new(&[(0, &[[1, 1]])], &[]);
 
 pub const SPARSE_CLUSTERS: Shapes = Shapes::new(&[(0, &[[4, 4], DYNAMIC])], &[(0, &[[4, 4], DYNAMIC])]);
 

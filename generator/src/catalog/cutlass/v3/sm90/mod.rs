@@ -6,14 +6,18 @@ use itertools::{Itertools, iproduct};
 use tilegen_manifest::{
     DataType::{self, *},
     Layout,
-    cutlass::v3::{Scaling, Widening},
+    cutlass::{
+        Release,
+        v3::{Scaling, Widening},
+    },
 };
 
 use super::{
     expand::Expander,
-    family::{Family, Inputs, Kind, Layouts, Output, Tile, matrices::*, tma_alignment},
+    family::{Choice, Family, Inputs, Kind, Layouts, Output, Tile, matrices::*, tma_alignment},
     levels::{Graded, Levels, up_to},
 };
+use crate::catalog::cutlass::releases::OLDEST;
 use rules::Rules;
 
 /// The GEMMs of one class of input types.
@@ -126,6 +130,14 @@ const CLUSTERS: Graded<[u32; 2]> = &[
     (5, &[[4, 4]]),
 ];
 
+/// From this release, blockwise GEMMs have these inputs, tile and cluster whatever the level.
+const AT_EVERY_LEVEL: (Release, Inputs, Tile, [u32; 2]) = (
+    Release(4, 3, 0),
+    Inputs::new(E5m2, E4m3, F32).scaled(Scaling::Blockwise { block: [1, 128, 128] }),
+    Tile { shape: [256, 128, 128], instruction: [128, 128, 32] },
+    [1, 2],
+);
+
 /// A narrow `a` times a wider `b`, in each way of widening it.
 fn mixed_inputs() -> Vec<Inputs> {
     let mixed = |a, b, widening, shuffled| Inputs::new(a, b, F32).scaled(Scaling::MixedInput { widening, shuffled });
@@ -190,6 +202,7 @@ fn expand(out: &mut Expander, class: &Class, variant: Variant, kind: Kind, input
     let rules = Rules::new(out.scope, variant, inputs, levels);
     let tiles = tiles(inputs, levels);
     let family = Family {
+        since: OLDEST,
         arch_tag: 90,
         kind,
         inputs,
@@ -204,10 +217,18 @@ fn expand(out: &mut Expander, class: &Class, variant: Variant, kind: Kind, input
     if !matches!(variant, Blockwise | GroupedBlockwise) {
         return out.expand(&family);
     }
-    for &tile in &tiles {
-        let [m, n, k] = tile.shape;
-        for block in [[1, n, k], [m, n, k], [1, 1, k]] {
-            out.expand(&Family { inputs: inputs.scaled(Scaling::Blockwise { block }), tiles: &[tile], ..family });
+    let scaled = |block| inputs.scaled(Scaling::Blockwise { block });
+    let (since, listed, tile, cluster) = AT_EVERY_LEVEL;
+    let has_listed = since <= out.scope.cutlass_version && scaled([1, 128, 128]) == listed;
+    if has_listed {
+        out.expand(&Family { inputs: listed, tiles: &[tile], clusters: &[cluster], ..family });
+    }
+    for &own in &tiles {
+        let [m, n, k] = own.shape;
+        for inputs in [[1, n, k], [m, n, k], [1, 1, k]].map(scaled) {
+            let is_listed = has_listed && inputs == listed && own.shape == tile.shape;
+            let admits = |choice: &Choice| rules.admit(choice) && !(is_listed && choice.cluster == cluster);
+            out.expand(&Family { inputs, tiles: &[own], admits: &admits, ..family });
         }
     }
 }
