@@ -60,11 +60,13 @@ int main() {
   using Few = Conv2dFpropActivationTileAccessIteratorFewChannels<Tile, half_t, Nhwc, Threads, Access<1>>;
   using Grouped = Conv2dFpropActivationTileAccessIteratorAnalytic<Tile, half_t, Nhwc, Threads, Access<2>,
                                                                   conv::GroupMode::kMultipleGroup>;
+  using Optimized = Conv2dFpropActivationTileAccessIteratorOptimized<Tile, half_t, Nhwc, Threads, Access<2>>;
   int failures = 0;
   for (const int side : {1, 2, 3, 4, 7}) {
     failures += !reads_only_the_window<Mended<Fixed>>(4, side, side) + !reads_only_the_window<Mended<Few>>(3, side, 5);
     for (const int channels : {2, 30, 32, 34, 64, 70}) {
-      failures += !reads_only_its_groups<Mended<Grouped, true>>(channels, side, 1 + side % 3);
+      failures += !reads_only_its_groups<Mended<Grouped, true>>(channels, side, 1 + side % 3) +
+                  !reads_only_its_groups<Mended<Optimized, true>>(channels, side, 1);
     }
   }
   // If one of these passes, this release of CUTLASS needs the repair no more.

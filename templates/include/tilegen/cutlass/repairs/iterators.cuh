@@ -64,7 +64,8 @@ class GroupIterator : public CountsAccesses<Base> {
         group_channels_(size.C / size.groups),
         channels_left_(group_channels_) {}
 
-  CUTLASS_HOST_DEVICE bool valid() const {
+  // Not const, since the optimized iterator's is not.
+  CUTLASS_HOST_DEVICE bool valid() {
     return own_channel_ + this->element_in_vector() < channels_left_ && Base::valid();
   }
 
