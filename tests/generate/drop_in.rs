@@ -66,13 +66,13 @@ fn convolutions_get_their_repairs() {
 
 /// In the other order, CUTLASS's headers do not compile.
 #[test]
-fn the_plain_gemm_header_comes_before_the_grouped_one() {
+fn the_header_that_defines_cuda_check_comes_between_the_plain_gemms_and_the_others() {
     let folder = folder_with(&[]);
-    as_cmake_does(folder.path(), "90a", "3x*gemm_grouped_f16*_64x256x64_2x1x1", &[]);
+    as_cmake_does(folder.path(), "120a", "bssp*void_bf16_128x64", &["--cutlass-version", "4.7"]);
     let files = contents(folder.path());
     let source = String::from_utf8_lossy(files.iter().find(|(path, _)| path.ends_with(".cu")).unwrap().1);
-    let place = |header| source.find(&format!("#include \"{header}_operation_3x.hpp\"")).unwrap();
-    assert!(place("gemm") < place("grouped_gemm"));
+    let headers = ["gemm_operation_3x.hpp", "cutlass/library/util.h", "block_scaled_gemm_operation_3x.hpp"];
+    assert!(headers.map(|header| source.find(&format!("#include \"{header}\"")).unwrap()).is_sorted());
 }
 
 #[test]

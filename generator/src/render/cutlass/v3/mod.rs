@@ -49,16 +49,17 @@ pub fn instance(kernel: &Kernel, design: &Design, details: &Details) -> Result<I
         });
     }
     const ADAPTER: &str = "cutlass/gemm/device/gemm_universal_adapter.h";
-    // First, since it undefines a macro that the grouped operations define and use.
     const PLAIN: &str = "gemm_operation_3x.hpp";
+    // It defines a macro that the other operations use, and that the plain one undefines.
+    const UTIL: &str = "cutlass/library/util.h";
     let sparse = design.instruction.class.is_sparse();
     let (variety, headers): (_, &[_]) = match details.scaling {
         Some(Scaling::BlockScaled { .. }) => (
             if sparse { "BlockScaledSparse" } else { "BlockScaled" },
-            &[ADAPTER, PLAIN, "block_scaled_gemm_operation_3x.hpp"],
+            &[ADAPTER, PLAIN, UTIL, "block_scaled_gemm_operation_3x.hpp"],
         ),
-        Some(Scaling::Blockwise { .. }) => ("Blockwise", &[ADAPTER, PLAIN, "blockwise_gemm_operation_3x.hpp"]),
-        _ if sparse => ("Sparse", &[ADAPTER, PLAIN, "sparse_gemm_operation_3x.hpp"]),
+        Some(Scaling::Blockwise { .. }) => ("Blockwise", &[ADAPTER, PLAIN, UTIL, "blockwise_gemm_operation_3x.hpp"]),
+        _ if sparse => ("Sparse", &[ADAPTER, PLAIN, UTIL, "sparse_gemm_operation_3x.hpp"]),
         _ => ("", &[ADAPTER, PLAIN]),
     };
     let (grouped, moe) = (if details.grouped { "Grouped" } else { "" }, if details.moe { "MoeGrouped" } else { "" });
@@ -66,7 +67,7 @@ pub fn instance(kernel: &Kernel, design: &Design, details: &Details) -> Result<I
         headers: &["tilegen/cutlass/v3/gemm.cuh"],
         definition: template("cutlass/v3/gemm.tera", &arguments)?,
         library_headers: if details.grouped || details.moe {
-            &[ADAPTER, PLAIN, "grouped_gemm_operation_3x.hpp"]
+            &[ADAPTER, PLAIN, UTIL, "grouped_gemm_operation_3x.hpp"]
         } else {
             headers
         },
