@@ -6,6 +6,7 @@ A variant is words joined by commas; the default is fprop,f16,channels_last:
   channels_last, channels_first    the layout
   u8                               bytes in, with bias and SiLU; PyTorch casts, normalises, convolves and activates
   few                              the best few_channels kernel, in place of the registry's choice
+  as_given                         each row in its own conv kind, type and layout
   FLAG=VALUE                       any of tilegen's flags for all rows, such as bias=yes,activation=relu
 """
 
@@ -32,6 +33,7 @@ WORDS = {
     **{layout: [f"--layout={layout}"] for layout in ("channels_last", "channels_first")},
     "u8": ["--input-type=u8", "--bias=yes", "--activation=silu"],
     "few": [],
+    "as_given": [],
 }
 
 # Of the largest value. The exact check is `tilegen verify`; this one shows that both sides did the same job.
