@@ -14,6 +14,9 @@ pub struct Design {
     pub algorithm: Option<Algorithm>,
     /// Whether the filter always streams through shared memory. Otherwise it stays there when it fits.
     pub streamed: bool,
+    /// Whether the algorithm runs on the layer that goes the other way, from the output channels to the input's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mirrored: bool,
     /// Absent in a few-channels kernel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fitted_to: Option<Fit>,

@@ -304,6 +304,26 @@ fn streamed_dgrad_folds_cells_under_long_filters() {
 }
 
 #[test]
+fn mirrored_kernels() {
+    let check = |architecture, rows| {
+        let csv = format!("conv_kind, d, h, w, c, k, t, r, s, pad, dilation, dtype, layout\n{rows}");
+        let request = Request { problems: problems::parse(&csv, &Default::default()).unwrap(), ..Request::default() };
+        assert!(request.manifest().unwrap().kernels.iter().all(|kernel| kernel.name.ends_with("_mirrored")));
+        check(architecture, request);
+    };
+    check(
+        "90a",
+        "fprop, 1, 32, 32, 64, 3, 1, 3, 3, 1, 1, f16,  nhwc
+         fprop, 1, 32, 32, 32, 2, 1, 1, 1, 0, 1, bf16, nchw
+         dgrad, 4, 16, 16, 32, 3, 3, 3, 3, 1, 1, f16,  nhwc
+         dgrad, 1, 1, 400, 16, 16, 1, 1, 11, 25, 5, f16, nchw
+         wgrad, 1, 32, 32, 64, 3, 1, 3, 3, 1, 1, f16,  nchw
+         wgrad, 1, 32, 32, 32, 1, 1, 5, 2, 0, 2, tf32, nhwc",
+    );
+    check("80", "fprop, 1, 32, 32, 16, 1, 1, 2, 5, 1, 1, f32, nchw");
+}
+
+#[test]
 fn dgrad_in_tf32_without_tensor_cores() {
     check_named("75", "sm70_tf32_dgrad_few_channels_k64, sm70_tf32_dgrad_fixed_channels_c3_f3x3_s2x2_p1*k32_nhwc");
 }

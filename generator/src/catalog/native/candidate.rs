@@ -137,6 +137,7 @@ impl Candidate {
                 generation: generation.version,
                 algorithm: Some(self.algorithm),
                 streamed: matches!(self.algorithm, Algorithm::Streamed { .. }),
+                mirrored: takes.output_channels.is_some(),
                 fitted_to: *fit,
                 cost: Some(self.cost),
                 launch: self.launch.clone(),

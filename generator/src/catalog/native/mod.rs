@@ -2,6 +2,7 @@
 
 mod candidate;
 mod generation;
+mod mirror;
 mod resident;
 mod sliding;
 mod split_k;
@@ -34,7 +35,8 @@ trait Planner {
 }
 
 /// An untuned build takes the first candidate that suits, in this order.
-const PLANNERS: &[&dyn Planner] = &[&resident::Resident, &sliding::Sliding, &split_k::SplitK, &streamed::Streamed];
+const PLANNERS: &[&dyn Planner] =
+    &[&mirror::Mirror, &resident::Resident, &sliding::Sliding, &split_k::SplitK, &streamed::Streamed];
 
 pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
     let served = scope.architectures.iter().filter_map(|&architecture| Generation::serving(architecture));

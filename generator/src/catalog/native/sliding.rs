@@ -43,6 +43,11 @@ impl Planner for Sliding {
     }
 }
 
+/// Whether a band's columns cover a window's width. A kernel streams the layers where they do not.
+pub fn reaches(layer: &Problem) -> bool {
+    u64::from(layer.filter_size[2] - 1) * u64::from(layer.dilation[2]) <= 32 * u64::from(layer.stride[2])
+}
+
 fn candidate(generation: Generation, layer: &Problem, coverage: Coverage, usual_k: u32, cost: Cost) -> Candidate {
     let launch = generation.persistent(WARPGROUPS);
     let tile = tiling::tile(layer, &launch, usual_k);

@@ -25,6 +25,11 @@ struct Geometry {
 
   TILEGEN_CONSTEXPR int64_t taps() const { return int64_t(channels) * filter.d * filter.h * filter.w; }
 
+  // From a window's first pixel to its last.
+  TILEGEN_CONSTEXPR Size reach() const {
+    return {(filter.d - 1) * dilation.d, (filter.h - 1) * dilation.h, (filter.w - 1) * dilation.w};
+  }
+
   // The elements of one pixel that lie side by side in a row of the input.
   TILEGEN_CONSTEXPR int pixel_elements() const { return planar_input ? 1 : channels; }
 
@@ -101,6 +106,25 @@ struct Convolution {
     const Size stride = geometry.stride, dilation = geometry.dilation;
     return {pixel.d * stride.d - pad.d + tap.t * dilation.d, pixel.h * stride.h - pad.h + tap.r * dilation.h,
             pixel.w * stride.w - pad.w + tap.s * dilation.w};
+  }
+
+  // The weight of output channel k at a tap is the filter's element `k * weight_pitch() + weight_index(tap)`. A
+  // mirror's filter is flipped, and has its two kinds of channels the other way round.
+  TILEGEN_DEVICE int64_t weight_pitch() const {
+    if constexpr (!Spec::kMirrored) return geometry.taps();
+    return is_planar(problem.filter) ? geometry.taps() / geometry.channels : 1;
+  }
+
+  TILEGEN_DEVICE int64_t weight_index(Tap tap) const {
+    if constexpr (!Spec::kMirrored) return geometry.index_of(tap, is_planar(problem.filter));
+    const int64_t positions = geometry.taps() / geometry.channels;
+    const int64_t flipped = positions - 1 - geometry.index_of({0, tap.t, tap.r, tap.s}, true);
+    return tap.c * positions * problem.k + flipped * (is_planar(problem.filter) ? 1 : problem.k);
+  }
+
+  // Whether a filter's taps lie in the order that a window's do in the input.
+  TILEGEN_DEVICE bool weights_lie_as_input() const {
+    return !Spec::kMirrored && (is_planar(problem.filter) == geometry.planar_input || geometry.channels == 1);
   }
 
   // The scale and offset that turn a byte of this channel into a number.

@@ -26,7 +26,7 @@ TILEGEN_DEVICE void correct_nans(float (&values)[Count], SumOf sum_of) {
   }
 }
 
-// One element of the gradient, by its definition.
+// One element of the input's gradient, by its definition.
 template <class Spec>
 TILEGEN_DEVICE float plain_sum(const Convolution<Spec>& conv, int n, Size at, int channel) {
   const Geometry& g = conv.geometry;
@@ -40,11 +40,32 @@ TILEGEN_DEVICE float plain_sum(const Convolution<Spec>& conv, int n, Size at, in
     if (int(z | y | x) < 0 || split_off(z, g.stride.d) | split_off(y, g.stride.h) | split_off(x, g.stride.w)) continue;
     if (!dy.holds(z, y, x)) continue;
     const int64_t pixel = dy.offset(n, z, y, x);
-    const int weight = g.index_of(tap, is_planar(conv.problem.filter));
+    const int64_t weight = conv.weight_index(tap);
 #pragma unroll 4
     for (int k = 0; k < conv.problem.k; ++k) {
       sum = fmaf(load_element<Spec::kFilter>(conv.arguments.a, pixel + k * dy.c),
-                 load_element<Spec::kFilter>(conv.arguments.b, weight + k * g.taps()), sum);
+                 load_element<Spec::kFilter>(conv.arguments.b, weight + k * conv.weight_pitch()), sum);
+    }
+  }
+  return sum;
+}
+
+// One element of the filter's gradient, without the terms that lie in the padding.
+template <class Spec>
+TILEGEN_DEVICE float plain_weight_gradient(const Convolution<Spec>& conv, int channel, Tap tap) {
+  const Volume &x = conv.input, &dy = conv.output;
+  float sum = 0;
+#pragma unroll 1
+  for (int64_t row = 0; row < int64_t(conv.problem.n) * dy.size.d * dy.size.h && sum == sum; ++row) {
+    uint64_t n = row;
+    const int y = split_off(n, dy.size.h), z = split_off(n, dy.size.d);
+#pragma unroll 4
+    for (int column = 0; column < dy.size.w; ++column) {
+      const Size at = conv.input_position({z, y, column}, tap);
+      const bool exists = x.holds(at.d, at.h, at.w);
+      sum =
+          fmaf(load_element<Spec::kInput>(conv.arguments.a, dy.offset(n, z, y, column) + channel * dy.c, exists),
+               load_element<Spec::kInput>(conv.arguments.b, x.offset(n, at.d, at.h, at.w) + tap.c * x.c, exists), sum);
     }
   }
   return sum;

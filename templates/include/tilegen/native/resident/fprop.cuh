@@ -126,7 +126,7 @@ class ResidentFprop {
     constexpr int kBytes = Plan::kBytes, kPerWord = 4 / kBytes;
     constexpr int kAtOnce = lesser(lowest_bit(Spec::kColumns), 8 * kBytes), kParts = Spec::kColumns / kAtOnce;
     const Window& window = plan_.window;
-    const int lane = lane_index(), taps = conv_.geometry.taps();
+    const int lane = lane_index(), pitch = conv_.weight_pitch();
     // A lane takes one word of a panel's row, in many columns, so that its loads are in flight together.
 #pragma unroll 1
     for (int job = warp_index(); job < ceil_div(plan_.steps, kPanelSteps) * kParts; job += kConsumerWarps) {
@@ -138,15 +138,15 @@ class ResidentFprop {
         const Slot slot = window.slot(
             Plan::kIsPlain ? 32 * panel + lane
                            : window.slot_index(panel * kPanelSteps + lane / 8, lane % 4, (lane & 4) + i * kBytes));
-        const int64_t index =
-            int64_t(channel) * taps + int(conv_.geometry.index_of(slot.tap, is_planar(conv_.problem.filter)));
+        const int64_t tap = conv_.weight_index(slot.tap),
+                      index = int64_t(channel) * pitch + (Spec::kMirrored ? tap : int(tap));
         const char* first = static_cast<const char*>(conv_.arguments.b) + index * kBytes;
         const int channels = slot.used ? conv_.problem.k - channel : 0;
         griddepcontrol_wait();
 #pragma unroll
         for (int j = 0; j < kAtOnce; ++j) {
           const int offset = OutputWriter<Spec>::channel_in(j);
-          words[j] += load_global<kBytes>(first + offset * taps * kBytes, offset < channels).word[0] << 8 * kBytes * i;
+          words[j] += load_global<kBytes>(first + offset * pitch * kBytes, offset < channels).word[0] << 8 * kBytes * i;
         }
       }
 #pragma unroll

@@ -29,8 +29,11 @@ struct ResidentPlan {
 
   TILEGEN_CONSTEXPR ResidentPlan(const Geometry& geometry, int width) : window{geometry, kBytes} {
     if (!window.is_modest()) return;
-    // Unrolling halves the time of a long window. More steps, or any multiply-adds, would take long to compile.
-    if constexpr (Spec::kFixed && kUnit != Unit::kFma) unrolls = window.with_best_unit().steps() <= 128;
+    // Unrolling halves the time of a long window. More steps or loads, or any multiply-adds, would compile slowly.
+    if constexpr (Spec::kFixed && kUnit != Unit::kFma) {
+      const Window best = window.with_best_unit();
+      unrolls = best.steps() <= lesser(128, 64 * best.unit * kBytes);
+    }
     if (unrolls) window = window.with_best_unit();
     if constexpr (Spec::kFixed && kIsPlain) window.unit = window.allows_unit(4) ? 4 : window.allows_unit(2) ? 2 : 1;
     const bool tabled = !unrolls && !kIsPlain;

@@ -34,7 +34,8 @@ TILEGEN_DEVICE void stage_filter(const SlidingPlan<Spec>& plan, const SlidingJob
     const int index = split_off(slice, taps), k = slice * Plan::kSlice;
     const Tap tap = conv.geometry.tap_at(index, is_planar(conv.problem.filter));
     SpreadChunks<kBytes, kChunks> chunks;
-    chunks.load(static_cast<const char*>(conv.arguments.b) + (int64_t(k) * taps + index) * kBytes, taps * kBytes,
+    const int64_t first = k * conv.weight_pitch() + (Spec::kMirrored ? conv.weight_index(tap) : index);
+    chunks.load(static_cast<const char*>(conv.arguments.b) + first * kBytes, conv.weight_pitch() * kBytes,
                 conv.problem.k - k);
     // A tap serves each of the strides that are folded into a cell.
 #pragma unroll 1

@@ -101,6 +101,7 @@ struct SlidingPlan : SlidingShape<Spec> {
     const Volume& dx = conv.input;
     const int64_t span =
         dx.offset(0, cells.d.length() - 1, cells.h.length() - 1, cells.w.length()) + (cells.channels - 1) * dx.c;
+    if (Spec::kMirrored && (conv.pad.d | conv.pad.h | conv.pad.w) < 0) return false;
     return span >> 32 == 0 && stages >= 2 && halo <= S::kMostHalo && cells.d.turns() * cells.w.turns() <= 32 &&
            columns >> 31 == 0 && (columns / 32 + 2) * rows >> 31 == 0;
   }

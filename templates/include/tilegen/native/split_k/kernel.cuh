@@ -11,6 +11,7 @@
 #pragma once
 
 #include "tilegen/native/split_k/consumer.cuh"
+#include "tilegen/native/split_k/mirrored_bias.cuh"
 #include "tilegen/native/split_k/reduction.cuh"
 
 namespace tilegen::native {
@@ -44,6 +45,9 @@ TILEGEN_DEVICE void sum_gradient(const tilegen_problem& problem, const tilegen_a
       prefetch_start<32768>(arguments.a, conv.output.extent(problem.n) * Plan::kBytes);
       prefetch_start<12288>(arguments.b, conv.input.extent(problem.n) * Plan::kBytes);
     }
+    if constexpr (Spec::kMirrored) {
+      if (problem.bias) MirroredBias<Spec>(conv).hand_in();
+    }
     each_wgrad_job(conv, [&](const Plan& plan, const SplitKParts<Spec>& parts, int part, int) {
       const SplitKProducer<Spec> loader(conv, plan, parts);
       const SplitKReduction<Spec> totals(conv, plan, parts);
@@ -62,6 +66,9 @@ TILEGEN_DEVICE void split_k(const tilegen_problem& problem, const tilegen_argume
     sum_gradient<Spec>(problem, arguments);
   } else {
     const Convolution<Spec> conv(problem, arguments);
+    if constexpr (Spec::kMirrored) {
+      if (problem.bias) MirroredBias<Spec>(conv).add_warps();
+    }
     each_wgrad_job(conv, [&](const auto& plan, const auto& parts, int part, int share) {
       if (parts.jobs.shares() > 1)
         SplitKReduction<Spec>(conv, plan, parts).add_blocks(part, share, thread_count(), [] { sync_block(); });

@@ -143,12 +143,15 @@ struct SplitKParts {
   Jobs jobs;
 
   TILEGEN_DEVICE SplitKParts(const Convolution<Spec>& conv, const Plan& plan)
-      : slots(plan.slots() + (conv.problem.bias != TILEGEN_NO_TYPE)),
+      : slots(plan.slots() + has_ones(conv)),
         slot_warpgroups(plan.has_patch && plan.bands == 1 && is_small(conv)
                             ? 1
                             : lesser(ceil_div(slots, Plan::kWarpgroupSlots), Plan::kConsumers)),
         slot_parts(ceil_div(slots, part_slots())),
         jobs(slot_parts * ceil_div(conv.problem.k, Spec::kColumns)) {}
+
+  // A row of ones adds up dy, which in a mirror is not the operand that it meets.
+  static TILEGEN_DEVICE bool has_ones(const Convolution<Spec>& conv) { return !Spec::kMirrored && conv.problem.bias; }
 
   // Whether the blocks' sums would cost more to add up than the pixels do to load once for each warpgroup.
   static TILEGEN_DEVICE bool is_small(const Convolution<Spec>& conv) {

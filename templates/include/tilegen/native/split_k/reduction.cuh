@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tilegen/native/epilogue/epilogue.cuh"
+#include "tilegen/native/epilogue/nans.cuh"
 #include "tilegen/native/split_k/plan.cuh"
 
 namespace tilegen::native {
@@ -94,6 +95,7 @@ class SplitKReduction {
       if (exists && split == 0) {
 #pragma unroll 8
         for (int i = 1; i < splits; ++i) sum.add(load_shared<16>(16 * (i * abreast + mine)));
+        if constexpr (Spec::kMirrored) correct(destination, sum);
         write(destination, sum);
       }
     }
@@ -127,9 +129,19 @@ class SplitKReduction {
     const int first = parts_.first_slot(part) + 2 * split_off(packet, row_packets_);
     const auto tap_of = [&](int index) {
       const Slot slot = plan_.slot(index);
-      return slot.used ? conv_.geometry.index_of(slot.tap, is_planar(conv_.problem.filter)) : -1;
+      return slot.used ? conv_.weight_index(slot.tap) : -1;
     };
     return {parts_.first_channel(part) + 2 * int(packet), first, {tap_of(first), tap_of(first + 1)}};
+  }
+
+  // The layer's input meets the zeros that pad a mirror's, which would spread its NaNs and infinities.
+  TILEGEN_DEVICE void correct(const Destination& to, Packet& sum) const {
+    if (!has_nan(sum.value)) return;
+    correct_nans(sum.value, [&](int i) {
+      const Slot slot = plan_.slot(to.slot + i / 2);
+      const int channel = to.channel + i % 2;
+      return slot.used && channel < conv_.problem.k ? plain_weight_gradient(conv_, channel, slot.tap) : 0;
+    });
   }
 
   TILEGEN_DEVICE void write(const Destination& to, const Packet& sum) const {
@@ -138,13 +150,13 @@ class SplitKReduction {
     for (int i = 0; i < 4; ++i) {
       const int channel = to.channel + i % 2;
       if (channel < conv_.problem.k && to.tap[i / 2] >= 0) {
-        accumulate<Spec::kFilter>(arguments, arguments.result, channel * conv_.geometry.taps() + to.tap[i / 2],
+        accumulate<Spec::kFilter>(arguments, arguments.result, channel * conv_.weight_pitch() + to.tap[i / 2],
                                   sum.value[i]);
       }
     }
     const uint32_t ones = plan_.slots() - to.slot;
 #pragma unroll 1
-    for (int i = 0; conv_.problem.bias && ones < 2 && i < 2 && to.channel + i < conv_.problem.k; ++i) {
+    for (int i = 0; parts_.has_ones(conv_) && ones < 2 && i < 2 && to.channel + i < conv_.problem.k; ++i) {
       const float value = ones ? (i ? sum.value[3] : sum.value[2]) : i ? sum.value[1] : sum.value[0];
       accumulate_bias(conv_.problem, arguments, to.channel + i, value);
     }

@@ -71,9 +71,8 @@ class StreamedDgrad {
       const bool is_one_run = is_tiled() && dy.h == cells.w && dy.size.h == cells.h && dy.size.d == cells.d;
       dy_width_ = copy_width(is_one_run ? uintptr_t(conv.arguments.a) | dy.c * kBytes : kBytes);
     }
-    const bool same_order = is_planar(conv.problem.filter) == g_.planar_input || g_.channels == 1;
     const uint32_t phases = w_.is_dense() ? lowest_bit(w_.filter | w_.stride) : 1;
-    const uint32_t run = !same_order ? 1 : has_patches() ? g_.taps() : phases * g_.pixel_elements();
+    const uint32_t run = !conv.weights_lie_as_input() ? 1 : has_patches() ? g_.taps() : phases * g_.pixel_elements();
     filter_width_ = copy_width(kTransposed ? run * kBytes | uintptr_t(conv.arguments.b) : kBytes);
   }
 
@@ -97,7 +96,7 @@ class StreamedDgrad {
   // Whether the windows cover the input exactly, so that nothing lies outside either tensor.
   TILEGEN_DEVICE bool is_tiled() const {
     const auto rest = [](const CellAxis& axis) { return uint32_t(axis.size) % axis.stride | axis.pad; };
-    return has_patches() && !(rest(d_) | rest(h_) | rest(w_));
+    return has_patches() && !(Spec::kMirrored && conv_.is_padded()) && !(rest(d_) | rest(h_) | rest(w_));
   }
 
   const Convolution<Spec>& conv_;
@@ -226,11 +225,11 @@ class StreamedDgrad<Spec, Columns>::Tile {
   // The bytes to an element's weights in the filter, and from there to a column's, which may lie in order.
   TILEGEN_DEVICE int64_t weights_of(int element) const {
     const Tap tap = first_tap_of(element);
-    return (tap.c * g_.taps() + g_.index_of({0, tap.t, tap.r, tap.s}, is_planar(conv_.problem.filter))) * kBytes;
+    return (tap.c * conv_.weight_pitch() + conv_.weight_index({0, tap.t, tap.r, tap.s})) * kBytes;
   }
   TILEGEN_DEVICE int64_t weight_of(int column, bool is_in_order) const {
     if (is_in_order) return int64_t(job_.first_column + column) * kBytes;
-    return g_.index_of(column_at(column), is_planar(conv_.problem.filter)) * kBytes;
+    return (conv_.weight_index(column_at(column)) - conv_.weight_index({0, 0, 0, 0})) * kBytes;
   }
 
   // A column of a transposed operand's square, in which `down(element)` gives the bytes from `start` to an element.

@@ -25,9 +25,8 @@ class StreamedFprop {
   class Tile;
 
   TILEGEN_DEVICE explicit StreamedFprop(const Conv& conv) : conv_(conv), taps_(conv.geometry.taps()) {
-    const Geometry& g = conv.geometry;
     input_width_ = Conv::kConverts ? 0 : window_copy_width(conv, conv.arguments.a);
-    same_order_ = is_planar(conv.problem.filter) == g.planar_input || g.channels == 1;
+    same_order_ = conv.weights_lie_as_input();
     filter_width_ = copy_width(same_order_ ? taps_ * kBytes | uintptr_t(conv.arguments.b) : kBytes);
   }
 
@@ -138,9 +137,9 @@ class StreamedFprop<Spec>::Tile {
   TILEGEN_DEVICE auto filters(uint32_t first, bool is_in_order) const {
     return [=](const auto& loader, int batch, int element) {
       const uint32_t index = first + element;
-      const int64_t tap = is_in_order ? index : g_.index_of(tap_at(index), is_planar(conv_.problem.filter));
+      const int64_t tap = is_in_order ? index : conv_.weight_index(tap_at(index));
       const uint32_t channel = job_.first_column + batch + OutputWriter<Spec>::channel_in(loader.row());
-      const uint64_t pitch = uint64_t(work_.taps_) * kBytes;
+      const uint64_t pitch = uint64_t(uint32_t(conv_.weight_pitch())) * kBytes;
       const uint64_t start = opaque(uintptr_t(conv_.arguments.b) + channel * pitch + tap * kBytes);
       const int channels = index < work_.taps_ ? conv_.problem.k - channel : 0;
       return [=](int step) {

@@ -1,0 +1,94 @@
+//! Plans a layer with few output channels as the layer that goes the other way, which has few input channels.
+//!
+//! At stride 1, with the filter flipped and the padding complemented, the one's fprop is the other's dgrad, and their
+//! wgrads are the same.
+
+use tilegen_manifest::{
+    ConvKind, Problem, Takes,
+    native::{Cost, Fit, Tiled},
+};
+
+use super::{
+    Planner,
+    candidate::{Candidate, Coverage, layouts_name, window_name},
+    generation::Generation,
+    is_modest,
+    resident::Resident,
+    sliding::{self, Sliding},
+    split_k::SplitK,
+    tiling,
+};
+
+const MOST_OUTPUT_CHANNELS: u32 = 32;
+
+pub struct Mirror;
+
+impl Planner for Mirror {
+    fn takes(&self, layer: &Problem) -> bool {
+        tiling::is_dense(layer, layer.conv_kind)
+            && layer.k <= MOST_OUTPUT_CHANNELS
+            && mirrored(layer).is_some_and(|mirror| planner_of(&mirror).takes(&mirror) && is_modest(&mirror))
+    }
+
+    fn fitted(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
+        let Some(mirror) = mirrored(layer) else { return Vec::new() };
+        let candidates = planner_of(&mirror).fitted(generation, &mirror);
+        candidates.into_iter().map(|candidate| turned_back(candidate, layer)).collect()
+    }
+}
+
+fn planner_of(mirror: &Problem) -> &'static dyn Planner {
+    match mirror.conv_kind {
+        ConvKind::Fprop => &Resident,
+        ConvKind::Dgrad => &Sliding,
+        ConvKind::Wgrad => &SplitK,
+    }
+}
+
+/// There is none for a layer with strides, or with windows that lie wholly in its padding.
+fn mirrored(layer: &Problem) -> Option<Problem> {
+    let mut mirror = Problem { c: layer.k, k: layer.c, input: layer.output, output: layer.input, ..*layer };
+    mirror.conv_kind = match layer.conv_kind {
+        ConvKind::Fprop => ConvKind::Dgrad,
+        ConvKind::Dgrad => ConvKind::Fprop,
+        ConvKind::Wgrad => ConvKind::Wgrad,
+    };
+    for axis in 0..3 {
+        let reach = (layer.filter_size[axis] - 1).checked_mul(layer.dilation[axis])?;
+        mirror.input_size[axis] = layer.output_size()[axis].try_into().ok()?;
+        mirror.pad_begin[axis] = reach.checked_sub(layer.pad_begin[axis])?;
+        mirror.pad_end[axis] = reach.checked_sub(layer.pad_end[axis])?;
+    }
+    (layer.stride == [1; 3]).then_some(mirror)
+}
+
+fn suits(layer: &Problem) -> bool {
+    let narrows = 2 * layer.k <= layer.c;
+    match layer.conv_kind {
+        ConvKind::Fprop => narrows && sliding::reaches(layer),
+        ConvKind::Dgrad => narrows || !sliding::reaches(layer),
+        ConvKind::Wgrad => narrows,
+    }
+}
+
+/// The mirror's candidate, in the terms of the layer itself.
+fn turned_back(mut candidate: Candidate, layer: &Problem) -> Candidate {
+    let Coverage { takes, fit, .. } = candidate.coverage;
+    let takes =
+        Takes { input: takes.output, output: takes.input, channels: None, output_channels: Some(layer.k), ..takes };
+    let (k, pad, columns) = (layer.k, layer.pad_begin[2], candidate.tile[1]);
+    let (window, layouts, strip_width) =
+        (window_name(layer), layouts_name(&takes), fit.map_or(0, |fit| fit.strip_width));
+    let name = format!("fixed_channels_k{k}_{window}_p{pad}_w{strip_width}_c{columns}_{layouts}_mirrored");
+    if layer.conv_kind == ConvKind::Wgrad {
+        // Each warp has a sum for each channel of the bias's gradient.
+        candidate.launch.workspace_per_block += candidate.launch.threads / 32 * 4 * k;
+    }
+    Candidate {
+        coverage: Coverage { name, conv_kind: layer.conv_kind, takes, fit: Some(Fit { pad, strip_width }) },
+        // It comes before the kernels that are fitted to twice as many input channels.
+        cost: Cost { precedence: 4 * k - 1, tiled: Tiled::InputChannels, ..candidate.cost },
+        suits: candidate.suits && suits(layer),
+        ..candidate
+    }
+}
