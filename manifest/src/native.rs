@@ -34,6 +34,8 @@ pub enum Algorithm {
     Resident {
         /// The output channels that a block works on.
         columns: u32,
+        /// Whether stores to a channels-first output wait until they fill a sector of memory.
+        carries: bool,
     },
     /// fprop or dgrad as a GEMM whose operands both stream through shared memory.
     Streamed {

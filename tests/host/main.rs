@@ -303,6 +303,29 @@ fn streamed_dgrad_folds_cells_under_long_filters() {
     });
 }
 
+/// Each row runs as it is, in long runs; with a pitch, a misaligned output and an old result; and on random cases.
+#[test]
+fn ragged_planes() {
+    let csv = "n, h, w, c, k, r, s, stride, dtype, layout
+               2, 61, 45, 3, 40, 3, 3, 2, f16, nchw
+               1, 1, 6011, 1, 16, 1, 10, 5, tf32, nchw";
+    let rows = problems::parse(csv, &Default::default()).unwrap();
+    rows.par_iter().for_each(|row| {
+        let plain = Recipe { guard: 0, ..Recipe::new(row.problem, 1) };
+        let mut odd = Recipe { misalignment: [0, 0, u64::from(row.problem.output.element.bits() / 8)], ..plain };
+        odd.problem.output.row_pitch = row.problem.output_size()[2] + 3;
+        odd.scalars.beta = 0.5;
+        let compiled = compiled_for(row.problem);
+        for (recipe, blocks) in [(plain, 1), (odd, 2)] {
+            assert_eq!(compiled.run(&Case::new(recipe), blocks), Ok(()));
+        }
+    });
+    let request = Request { problems: rows[..1].to_vec(), ..Request::default() };
+    assert!(request.manifest().unwrap().kernels.iter().all(|kernel| kernel.name.ends_with("_ragged")));
+    check("70", request.clone());
+    check("80", request);
+}
+
 #[test]
 fn mirrored_kernels() {
     let check = |architecture, rows| {

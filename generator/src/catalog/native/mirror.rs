@@ -4,8 +4,8 @@
 //! wgrads are the same.
 
 use tilegen_manifest::{
-    ConvKind, Problem, Takes,
-    native::{Cost, Fit, Tiled},
+    ConvKind, Problem, Takes, Tensor, TensorLayout,
+    native::{Algorithm, Cost, Fit, Tiled},
 };
 
 use super::{
@@ -62,11 +62,19 @@ fn mirrored(layer: &Problem) -> Option<Problem> {
     (layer.stride == [1; 3]).then_some(mirror)
 }
 
+/// From timings of both ways on an H100. Between equal channel counts, the sliding algorithm is the faster where it can
+/// copy whole chunks and its rows share loads, and the resident one where windows are dilated.
 fn suits(layer: &Problem) -> bool {
-    let narrows = 2 * layer.k <= layer.c;
+    let is_pointwise = layer.filter_size == [1; 3];
+    let narrows = if is_pointwise { 8 } else { 2 } * layer.k <= layer.c;
+    let slides = sliding::reaches(layer) && layer.dilation == [1; 3];
+    let is_chunked = |channels: u32, tensor: Tensor| {
+        tensor.layout == TensorLayout::ChannelsLast && (channels * tensor.element.bits()).is_multiple_of(128)
+    };
     match layer.conv_kind {
-        ConvKind::Fprop => narrows && sliding::reaches(layer),
-        ConvKind::Dgrad => narrows || !sliding::reaches(layer),
+        ConvKind::Fprop if narrows => sliding::reaches(layer),
+        ConvKind::Fprop => slides && layer.k <= layer.c && layer.filter_size[1] > 1 && is_chunked(layer.c, layer.input),
+        ConvKind::Dgrad => narrows || !slides || layer.k <= layer.c.min(16) && !is_chunked(layer.k, layer.output),
         ConvKind::Wgrad => narrows,
     }
 }
@@ -79,7 +87,8 @@ fn turned_back(mut candidate: Candidate, layer: &Problem) -> Candidate {
     let (k, pad, columns) = (layer.k, layer.pad_begin[2], candidate.tile[1]);
     let (window, layouts, strip_width) =
         (window_name(layer), layouts_name(&takes), fit.map_or(0, |fit| fit.strip_width));
-    let name = format!("fixed_channels_k{k}_{window}_p{pad}_w{strip_width}_c{columns}_{layouts}_mirrored");
+    let suffix = if matches!(candidate.algorithm, Algorithm::Resident { carries: true, .. }) { "_ragged" } else { "" };
+    let name = format!("fixed_channels_k{k}_{window}_p{pad}_w{strip_width}_c{columns}_{layouts}{suffix}_mirrored");
     if layer.conv_kind == ConvKind::Wgrad {
         // Each warp has a sum for each channel of the bias's gradient.
         candidate.launch.workspace_per_block += candidate.launch.threads / 32 * 4 * k;

@@ -2,7 +2,7 @@
 
 use itertools::iproduct;
 use tilegen_manifest::{
-    ConvKind, DataType, Problem,
+    ConvKind, DataType, Problem, TensorLayout,
     native::{Algorithm, Tiled},
 };
 
@@ -36,31 +36,36 @@ impl Planner for Resident {
         let is_large_gemm = filter_bytes >= 512 && (0..3).all(|axis| layer.filter_size[axis] <= layer.stride[axis]);
         // Multiply-adds need two tiles of pixels a warp to keep up, which only narrow tiles leave registers for.
         let is_exact = layer.filter.element == DataType::F32;
-        let widths = tiling::widths(room.min(if is_exact { 32 } else { 128 }));
-        let candidate = |(strip_width, columns)| {
-            // Long windows gain more from registers than from a further warpgroup.
-            let is_light = columns <= 64 && !is_exact && filter_bytes < 640;
+        let widest = room.min(if is_exact { 32 } else { 128 });
+        let candidate = |(carries, (strip_width, columns)): (bool, (u32, u32))| {
+            // Long windows gain more from registers than from a further warpgroup, and a carry needs them.
+            let is_light = columns <= 64 && !is_exact && filter_bytes < 640 && !carries;
             let launch =
                 generation.persistent(if is_light { generation.warpgroups } else { generation.roomy_warpgroups() });
+            let mut coverage = Coverage::fixed_channels(layer, strip_width, columns);
+            coverage.name += if carries { "_ragged" } else { "" };
             Candidate {
-                algorithm: Algorithm::Resident { columns },
-                coverage: Coverage::fixed_channels(layer, strip_width, columns),
+                algorithm: Algorithm::Resident { columns, carries },
+                coverage,
                 tile: tiling::tile(layer, &launch, columns),
                 launch,
                 cost: tiling::fitted_cost(layer, if is_large_gemm { 512 } else { TILE_OVERHEAD }),
-                suits: !is_large_gemm,
+                suits: !is_large_gemm && (!carries || is_bound_by_stores(layer)),
             }
         };
-        iproduct!(tiling::strip_widths(layer), tiling::cheapest(widths, layer.k, TILE_OVERHEAD))
-            .map(candidate)
-            .collect()
+        let columns = |widest| tiling::cheapest(tiling::widths(widest), layer.k, TILE_OVERHEAD);
+        let [strip, narrow_strip] = tiling::strip_widths(layer, tiling::WIDEST_STRIP);
+        let plain = iproduct!([strip, narrow_strip], columns(widest)).map(|tiling| (false, tiling));
+        // Each line has two ends that fill no sector, so a kernel that carries has long ones.
+        let carrying = iproduct!(tiling::strip_widths(layer, 1024), [columns(widest.min(64))[0]]);
+        carrying.filter(|_| is_ragged(layer)).map(|tiling| (true, tiling)).chain(plain).map(candidate).collect()
     }
 
     /// These stream a filter that does not fit. Run-time geometry takes registers, and so a warpgroup.
     fn general(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
         let launch = generation.persistent(generation.roomy_warpgroups());
         let candidate = |columns| Candidate {
-            algorithm: Algorithm::Resident { columns },
+            algorithm: Algorithm::Resident { columns, carries: false },
             coverage: Coverage::few_channels(layer, columns),
             tile: tiling::tile(layer, &launch, columns),
             launch: launch.clone(),
@@ -69,6 +74,19 @@ impl Planner for Resident {
         };
         [64, 32, 8].map(candidate).into()
     }
+}
+
+/// Whether rows of a channels-first output start within sectors of 32 bytes, of which a warp's pixels fill one or two.
+fn is_ragged(layer: &Problem) -> bool {
+    let (output, [_, _, width]) = (layer.output, layer.output_size());
+    let bits = u64::from(output.element.bits());
+    output.layout == TensorLayout::ChannelsFirst && bits >= 16 && (width | output.row_pitch) * bits % 256 != 0
+}
+
+/// A carry costs a few more turns at the MMA, which short windows and large planes hide.
+fn is_bound_by_stores(layer: &Problem) -> bool {
+    let [_, height, width] = layer.output_size();
+    taps(layer) <= if layer.filter.element == DataType::F32 { 16 } else { 160 } && height * width >= 400
 }
 
 /// Roughly, for one row of 32 output pixels. Each line is padded by about 128 bytes.

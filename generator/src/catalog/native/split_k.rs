@@ -55,7 +55,7 @@ impl Planner for SplitK {
             }
             candidate
         };
-        iproduct!(tiling::strip_widths(layer), [likeliest, other]).unique().map(fit).collect()
+        iproduct!(tiling::strip_widths(layer, tiling::WIDEST_STRIP), [likeliest, other]).unique().map(fit).collect()
     }
 
     fn general(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {

@@ -30,7 +30,11 @@ impl Planner for Streamed {
             let values = covered.fold(layer.c, |values, axis| values.saturating_mul(layer.stride[axis]));
             (values, if generation.version >= 90 && !is_exact { 192 } else { 64 }, sliding::STRIP_WIDTH)
         } else {
-            (layer.k, if is_exact { 64 } else { generation.widest_tile }, tiling::strip_widths(layer)[0])
+            (
+                layer.k,
+                if is_exact { 64 } else { generation.widest_tile },
+                tiling::strip_widths(layer, tiling::WIDEST_STRIP)[0],
+            )
         };
         // Panels are filled 64 rows at a time, so 96 is only for where 128 do not fit.
         let widths = tiling::widths(widest).filter(|&width| width == widest || width != 96);

@@ -9,6 +9,9 @@ use tilegen_manifest::{
     native::{Cost, Launch, Tiled},
 };
 
+/// In output pixels. Wider strips leave a patch too few rows.
+pub const WIDEST_STRIP: u64 = 160;
+
 /// Whether the layer is a `conv_kind` in one group, of types that the kernels have.
 pub fn is_dense(layer: &Problem, conv_kind: ConvKind) -> bool {
     let [input, filter, output] = [layer.input, layer.filter, layer.output].map(|tensor| tensor.element);
@@ -53,10 +56,10 @@ pub fn cheapest(widths: impl Iterator<Item = u32>, columns: u32, overhead: u32) 
     widths
 }
 
-/// Rows are cut into equal strips, which are very wide only if there are few rows to stack. The second is for tuning.
-pub fn strip_widths(layer: &Problem) -> [u32; 2] {
+/// Rows are cut into equal strips, which pass `widest` only if there are few rows to stack. The second is for tuning.
+pub fn strip_widths(layer: &Problem, widest: u64) -> [u32; 2] {
     let [_, height, width] = layer.output_size();
-    let fewest = width.div_ceil(if height < 4 { 1024 } else { 160 });
+    let fewest = width.div_ceil(if height < 4 { 1024 } else { widest });
     [fewest, if width > 32 { 2 * fewest } else { 1 }]
         .map(|strips| width.div_ceil(strips).next_multiple_of(if strips == 1 { 4 } else { 16 }) as u32)
 }

@@ -55,6 +55,8 @@ struct Window {
   TILEGEN_CONSTEXPR int row_step() const { return rows_apart() * planes() * pitch(); }
   TILEGEN_CONSTEXPR int column_step() const { return geometry.stride.w * geometry.pixel_elements() * bytes; }
 
+  TILEGEN_CONSTEXPR int place_of(int y, int x) const { return y * row_step() + x * column_step(); }
+
   TILEGEN_CONSTEXPR int patch_bytes(int rows) const { return input_rows(rows) * planes() * pitch(); }
 
   // The output rows whose patch fits into so many bytes.

@@ -50,22 +50,32 @@ TILEGEN_DEVICE float plain_sum(const Convolution<Spec>& conv, int n, Size at, in
   return sum;
 }
 
-// One element of the filter's gradient, without the terms that lie in the padding.
+// One element of the filter's gradient at stride 1, without the terms that lie in the padding.
 template <class Spec>
-TILEGEN_DEVICE float plain_weight_gradient(const Convolution<Spec>& conv, int channel, Tap tap) {
+TILEGEN_DEVICE float plain_weight_gradient(const Convolution<Spec>& known, int channel, Tap tap) {
+  // Or else the compiler would work out its strides before the main loop, and spill that loop's registers for them.
+  tilegen_problem problem = known.problem;
+  problem.k = anew(problem.k);
+#pragma unroll
+  for (int axis = 0; axis < 3; ++axis) problem.input_size[axis] = anew(problem.input_size[axis]);
+  const Convolution<Spec> conv(problem, known.arguments);
   const Volume &x = conv.input, &dy = conv.output;
   float sum = 0;
 #pragma unroll 1
-  for (int64_t row = 0; row < int64_t(conv.problem.n) * dy.size.d * dy.size.h && sum == sum; ++row) {
-    uint64_t n = row;
-    const int y = split_off(n, dy.size.h), z = split_off(n, dy.size.d);
+  for (int n = 0; n < problem.n && sum == sum; ++n) {
+#pragma unroll 1
+    for (int z = 0; z < dy.size.d; ++z) {
+#pragma unroll 1
+      for (int y = 0; y < dy.size.h && sum == sum; ++y) {
+        const Size at = conv.input_position({z, y, 0}, tap);
+        if (!x.holds(at.d, at.h, 0)) continue;
+        const int64_t a = dy.offset(n, z, y, 0) + channel * dy.c, b = x.offset(n, at.d, at.h, at.w) + tap.c * x.c;
 #pragma unroll 4
-    for (int column = 0; column < dy.size.w; ++column) {
-      const Size at = conv.input_position({z, y, column}, tap);
-      const bool exists = x.holds(at.d, at.h, at.w);
-      sum =
-          fmaf(load_element<Spec::kInput>(conv.arguments.a, dy.offset(n, z, y, column) + channel * dy.c, exists),
-               load_element<Spec::kInput>(conv.arguments.b, x.offset(n, at.d, at.h, at.w) + tap.c * x.c, exists), sum);
+        for (int64_t i = greater(-at.w, 0); i < lesser(dy.size.w, x.size.w - at.w); ++i) {
+          sum = fmaf(load_element<Spec::kInput>(conv.arguments.a, a + i * dy.w),
+                     load_element<Spec::kInput>(conv.arguments.b, b + i * x.w), sum);
+        }
+      }
     }
   }
   return sum;

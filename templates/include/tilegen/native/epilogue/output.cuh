@@ -57,11 +57,17 @@ class OutputWriter {
   // Each row goes to its pixel's first channel.
   template <class Accumulator>
   TILEGEN_DEVICE void write(Accumulator& accumulator, Destination (&rows)[Accumulator::kRows]) const {
+    finish(accumulator, rows, [&](const Pair& pair, float (&values)[2 * kMine]) { store<Accumulator>(pair, values); });
+  }
+
+  // The same, but leaves each 16 pixels of each part of the columns to `store(pair, values)`.
+  template <class Accumulator, class Store>
+  TILEGEN_DEVICE void finish(Accumulator& accumulator, Destination (&rows)[Accumulator::kRows], Store store) const {
 #pragma unroll 1
     for (int tile = 0; tile < Accumulator::kRows / 2; ++tile) {
 #pragma unroll 1
       for (int first = 0; first < kColumns; first += kPart) {
-        write_part(accumulator, Pair(*this, rows, first + Accumulator::quad_lane() * kVector));
+        finish_part(accumulator, Pair(*this, rows, first + Accumulator::quad_lane() * kVector), store);
         accumulator.template drop_columns<kPart>();
       }
 #pragma unroll
@@ -69,11 +75,13 @@ class OutputWriter {
     }
   }
 
- private:
+  // The channel of one of a lane's columns, and how many channels exist.
   static TILEGEN_CONSTEXPR int channel_of(int mine, int quad_lane = 0) {
     return mine / kVector * 4 * kVector + quad_lane * kVector + mine % kVector;
   }
+  TILEGEN_DEVICE int channels() const { return channels_; }
 
+ private:
   // One thread's part of two pixels. Value i is its channel i % kMine of pixel i / kMine.
   struct Pair {
     int channel;  // the first
@@ -104,14 +112,14 @@ class OutputWriter {
 
   TILEGEN_DEVICE Epilogue<Spec> epilogue() const { return {conv_.problem, conv_.arguments}; }
 
-  template <class Accumulator>
-  TILEGEN_DEVICE void write_part(const Accumulator& accumulator, const Pair& pair) const {
+  template <class Accumulator, class Store>
+  TILEGEN_DEVICE void finish_part(const Accumulator& accumulator, const Pair& pair, Store store) const {
     float values[2 * kMine];
 #pragma unroll
     for (int i = 0; i < 2 * kMine; ++i) values[i] = accumulator(i / kMine, i % kMine);
     epilogue().template apply<kVector>(
         values, [&](int i) { return factors_of(pair.channel, i % kMine); }, pair, vectors_);
-    store<Accumulator>(pair, values);
+    store(pair, values);
   }
 
   // Neighbours share their loads.

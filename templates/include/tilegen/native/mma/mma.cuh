@@ -62,6 +62,10 @@ class Mma {
     return kUnit == Unit::kFma ? (lane >> 2 & 6) | (lane & 1) : lane >> 2;
   }
 
+  static TILEGEN_DEVICE int lane_of(int quad, int quad_lane) {
+    return kUnit == Unit::kFma ? (quad & 6) << 2 | quad_lane << 1 | (quad & 1) : quad << 2 | quad_lane;
+  }
+
   // A transposed panel of 16-bit elements has the inner dimension down its rows, for each 64 columns in turn. Where
   // only 32 are left, two steps lie abreast.
   static TILEGEN_CONSTEXPR int in_transposed_panel(uint32_t inner, uint32_t column) {

@@ -7,6 +7,7 @@
 // The block's last warpgroup copies the patch of input under each tile. The consumer warps take turns at its pixels.
 #pragma once
 
+#include "tilegen/native/epilogue/sector_carry.cuh"
 #include "tilegen/native/load/patch.cuh"
 #include "tilegen/native/load/prefetch.cuh"
 #include "tilegen/native/resident/gather.cuh"
@@ -81,6 +82,7 @@ class ResidentFprop {
       // A warpgroup multiplies together. So its four turns must not reach over more than two tiles, or it would wait
       // for a buffer that it holds, and they must be whole before the end, or before the warps settle a tile together.
       int turns = tile.height ? greater(ceil_div(tile.pixels(), kTurnPixels), 4) : 0;
+      if constexpr (Spec::kCarries) turns = tile.height ? runs_of(tile.pixels(), tile.width, tile.by_width).count() : 0;
       if (tiles.done() || loader_.settles()) turns += -(turns_so_far + turns) & 3;
       turns_so_far = (turns_so_far + turns) & 3;
       if (thread_index() % kWarpgroupThreads == 0) {
@@ -98,7 +100,13 @@ class ResidentFprop {
     pipeline.consume<Note>(loader_.settles(), settle, [&](Shared patch, const Note& note) {
       const int turns = uniform(note.turns);
 #pragma unroll 1
-      for (; turn < turns; turn += kConsumerWarps) convolve(writer, note, loader_.origin(patch), turn * kTurnPixels);
+      for (; turn < turns; turn += kConsumerWarps) {
+        if constexpr (Spec::kCarries) {
+          convolve_run(writer, note, loader_.origin(patch), turn);
+        } else {
+          convolve(writer, note, loader_.origin(patch), turn * kTurnPixels);
+        }
+      }
       turn -= turns;
     });
   }
@@ -113,12 +121,64 @@ class ResidentFprop {
       const int wanted = first + row / 2 * 16 + writer.pixel_in(conv_.geometry, Accumulator::quad(), row % 2);
       const int pixel = lesser(wanted, note.pixels - 1);
       const uint32_t y = note.by_width.quotient(pixel), x = pixel - y * note.width;
-      pixels[row] = origin + y * plan_.window.row_step() + x * plan_.window.column_step();
+      pixels[row] = origin + plan_.window.place_of(y, x);
       destinations[row] = {note.corner + y * row_bytes + uint64_t(x) * pixel_bytes, wanted == pixel};
     }
     Accumulator accumulator;
     gather_.multiply(accumulator, pixels, Plan::kFilter);
     writer.write(accumulator, destinations);
+  }
+
+  // In a kernel that carries, a warp's turn is a run of a line: of a row, or of the tile if its rows follow each other.
+  struct Runs {
+    int lines, length;
+    int per_line, pixels;
+
+    // A warpgroup multiplies together, so its four runs must be equally long.
+    TILEGEN_DEVICE int count() const { return round_up(lines * per_line, 4); }
+  };
+
+  // Each run but a line's first starts with a turn only for its carry, so they are as long as keeps all warps busy.
+  TILEGEN_DEVICE Runs runs_of(int pixels, int width, Divisor by_width) const {
+    const bool is_flat = conv_.output.h == width;
+    const int lines = is_flat ? 1 : by_width.quotient(pixels), length = is_flat ? pixels : width;
+    const int turns = ceil_div(length + SectorCarry<Spec, Accumulator>::kMostCarried, kTurnPixels);
+    const int abreast = lines == 1 || turns >= 24 ? 4 / lowest_bit(lines | 4) : 1;
+    const int per_line = ceil_div(turns, 12) + abreast - 1 & -abreast;
+    return {lines, length, per_line, ceil_div(turns, per_line) * kTurnPixels};
+  }
+
+  TILEGEN_DEVICE void convolve_run(const OutputWriter<Spec>& writer, const Note& note, Shared origin,
+                                   uint32_t run) const {
+    using Carry = SectorCarry<Spec, Accumulator>;
+    constexpr int kBytes = bytes_of(Spec::kOutput);
+    const Runs runs = runs_of(note.pixels, note.width, note.by_width);
+    const int begin = split_off(run, runs.per_line) * runs.pixels, line = lesser<int>(run, runs.lines - 1);
+    const int length = run < runs.lines ? runs.length : 0, first_pixel = line * runs.length;
+    char* const start = note.corner + line * conv_.output.h * kBytes;
+    Carry carry(start, length, conv_.output.c * kBytes, writer.channels());
+    const int end = uniform(runs.pixels);
+#pragma unroll 1
+    for (int done = uniform(runs.per_line > 1 ? -kTurnPixels : 0); done < end;) {
+      Shared pixels[Accumulator::kRows];
+      Destination destinations[Accumulator::kRows];
+#pragma unroll
+      for (int row = 0; row < Accumulator::kRows; ++row) {
+        const int wanted = begin + done + row / 2 * 16 + Carry::pixel_in(Accumulator::quad(), row % 2);
+        const int pixel = lesser(first_pixel + greater(wanted, 0), note.pixels - 1);
+        const int y = note.by_width.quotient(pixel);
+        pixels[row] = origin + plan_.window.place_of(y, pixel - y * note.width);
+        destinations[row] = {start + wanted * kBytes, uint32_t(wanted) < length};
+      }
+      Accumulator accumulator;
+      gather_.multiply(accumulator, pixels, Plan::kFilter);
+      int next = done;
+      writer.finish(accumulator, destinations, [&](const auto&, const auto& values) {
+        carry.push(values, begin + next, done >= 0);
+        next += 16;
+      });
+      done += kTurnPixels;
+    }
   }
 
   // Fills the panels with the filters of `Spec::kColumns` channels, in the order of the window's slots.

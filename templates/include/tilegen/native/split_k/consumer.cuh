@@ -77,33 +77,41 @@ class SplitKConsumer {
   template <bool Transposed>
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows],
                                const Panel& panel) const {
-    const auto start = [&](int first, auto fragment) {
-      accumulator.template start<kBatch, Transposed>(fragment, panel.gradient, first);
-    };
     if constexpr (Accumulator::kUnit == Unit::kFma) {
-#pragma unroll 1
-      for (int step = 0; step < lesser(ceil_div(panel.pixels, Plan::kStepPixels), kPanelSteps); ++step) {
-        start(step, [&](int, int quad_lane) {
-          Gathered gathered[] = {gather(rows, panel, step, quad_lane)};
-          clear_past_end(gathered, panel, step, quad_lane);
-          return arrange(gathered[0]);
-        });
-      }
+      multiply_rest<Transposed>(accumulator, rows, panel, 0);
     } else {
+      int first = 0;
 #pragma unroll
-      for (int first = 0; first < kPanelSteps; first += kBatch) {
-        if (first > 0 && first * Plan::kStepPixels >= panel.pixels) break;
+      for (; first < kPanelSteps; first += kBatch) {
+        if ((first + kBatch) * Plan::kStepPixels > panel.pixels) break;
         // The loads overlap the previous MMA, which reads its A until it finishes.
         Gathered gathered[kBatch];
 #pragma unroll
         for (int step = 0; step < kBatch; ++step)
           gathered[step] = gather(rows, panel, first + step, Accumulator::quad_lane());
-        clear_past_end(gathered, panel, first, Accumulator::quad_lane());
         if constexpr (kBytes == 2) accumulator.finish();
-        start(first, [&](int step, int) { return arrange(gathered[step]); });
+        accumulator.template start<kBatch, Transposed>([&](int step, int) { return arrange(gathered[step]); },
+                                                       panel.gradient, first);
         // Tf32 is rounded in the registers that it was loaded into.
         if constexpr (kBytes == 4) accumulator.finish();
       }
+      multiply_rest<Transposed>(accumulator, rows, panel, first);
+    }
+  }
+
+  // Step by step, up to the tile's end.
+  template <bool Transposed>
+  TILEGEN_DEVICE void multiply_rest(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows], const Panel& panel,
+                                    int first) const {
+#pragma unroll 1
+    for (int step = first; step * Plan::kStepPixels < lesser(panel.pixels, int(Plan::kPanelPixels)); ++step) {
+      const auto fragment = [&](int, int quad_lane) {
+        return arrange(
+            cleared(gather(rows, panel, step, quad_lane), panel.pixels - step * Plan::kStepPixels, quad_lane));
+      };
+      accumulator.finish();
+      accumulator.template start<1, Transposed>(fragment, panel.gradient, step);
+      accumulator.finish();
     }
   }
 
@@ -120,17 +128,15 @@ class SplitKConsumer {
     return gathered;
   }
 
-  // The gradient is zero past the tile's end, but a zero times an infinity is NaN.
-  template <int Steps>
-  TILEGEN_DEVICE void clear_past_end(Gathered (&steps)[Steps], const Panel& panel, int first, int quad_lane) const {
-    const int left = panel.pixels - first * Plan::kStepPixels;
-    if (left >= Steps * Plan::kStepPixels) return;
-    const int mine = left - int(plan_.pixel_at(anew(quad_lane) * kPixels));
+  // All but a step's first so many pixels. Their gradient is zero, but a zero times an infinity is NaN.
+  TILEGEN_DEVICE Gathered cleared(Gathered step, int pixels, int quad_lane) const {
+    if (pixels >= Plan::kStepPixels) return step;
+    const int left = pixels - int(plan_.pixel_at(anew(quad_lane) * kPixels));
 #pragma unroll
-    for (int i = 0; i < Steps * kLoads; ++i) {
-      const int further = plan_.pixel_at(i / kLoads * Plan::kStepPixels + i % kPixels);
-      if (further >= mine) steps[i / kLoads].word[i % kLoads] = 0;
+    for (int i = 0; i < kLoads; ++i) {
+      if (int(plan_.pixel_at(i % kPixels)) >= left) step.word[i] = 0;
     }
+    return step;
   }
 
   static TILEGEN_DEVICE typename Accumulator::Fragment arrange(Gathered gathered) {
