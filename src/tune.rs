@@ -29,7 +29,7 @@ pub struct Race {
     pub failures: Vec<(String, String)>,
     /// The cost model's first choice among those that passed.
     pub untuned: Option<Timing>,
-    pub floor_microseconds: f64,
+    pub peak_microseconds: f64,
 }
 
 /// Of kernels in the cost model's order, every native one and the first `cutlass` CUTLASS ones.
@@ -57,12 +57,12 @@ pub fn race(session: &mut Session, row: &NamedProblem, kernels: Vec<String>) -> 
         untuned: timings.first().cloned(),
         timings: timings.into_iter().sorted_by(|a, b| a.microseconds.total_cmp(&b.microseconds)).collect(),
         failures,
-        floor_microseconds: floor_microseconds(&row.problem, &session.gpu),
+        peak_microseconds: peak_microseconds(&row.problem, &session.gpu),
     })
 }
 
 /// The time to move each tensor once or to multiply, whichever is longer, at the GPU's peak rates.
-pub fn floor_microseconds(problem: &Problem, gpu: &Properties) -> f64 {
+pub fn peak_microseconds(problem: &Problem, gpu: &Properties) -> f64 {
     let bytes: u64 = Shape::operands(problem).iter().map(Shape::bytes).sum();
     let sizes = [problem.n, problem.k, problem.c / problem.groups].into_iter().chain(problem.filter_size);
     let products: f64 = sizes.map(f64::from).chain(problem.output_size().map(|size| size as f64)).product();

@@ -8,7 +8,10 @@ use std::{
 use anyhow::Result;
 use itertools::{Itertools, iproduct};
 use tilegen::Target;
-use tilegen_generator::{Request, select::outside_native_range};
+use tilegen_generator::{
+    Request,
+    select::{NATIVE_RANGE, is_in_native_range},
+};
 use tilegen_manifest::Backend;
 
 use super::library::LibraryArgs;
@@ -32,8 +35,8 @@ pub fn print(arguments: &LibraryArgs, request: &Request) -> Result<()> {
             }
             Err(error) => writeln!(stdout, "  choice   none: {error}")?,
         }
-        if let Some(why) = outside_native_range(&row.problem) {
-            writeln!(stdout, "  note     {why}")?;
+        if !is_in_native_range(&row.problem) {
+            writeln!(stdout, "  note     {NATIVE_RANGE}, and this row has more")?;
         }
         let others = registry.kernels().filter(|kernel| {
             selected.contains(kernel.name()) && !choice.as_ref().is_ok_and(|choice| choice.name() == kernel.name())

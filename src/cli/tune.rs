@@ -104,19 +104,19 @@ impl Tune {
             eprintln!("FAILED  {kernel} on {name}: {reason}");
         }
         let winner = race.timings.first();
-        let share = winner.map(|winner| race.floor_microseconds / winner.microseconds);
+        let share = winner.map(|winner| race.peak_microseconds / winner.microseconds);
         let mut stdout = io::stdout().lock();
         if self.json {
             let mut line = json!(race);
             line["name"] = json!(row.name);
             line["problem"] = json!(row.problem);
             line["winner"] = json!(winner);
-            line["share_of_floor"] = json!(share);
+            line["share_of_peak"] = json!(share);
             return writeln!(stdout, "{line}");
         }
         let Some((winner, share)) = winner.zip(share) else { return writeln!(stdout, "{name:<32} no kernel passed") };
         let (time, percent, count) = (winner.microseconds, 100.0 * share, race.timings.len());
-        writeln!(stdout, "{name:<32} {time:9.1} us  {percent:3.0}% of the floor  best of {count:<2}  {}", winner.kernel)
+        writeln!(stdout, "{name:<32} {time:9.1} us  {percent:3.0}% of peak  best of {count:<2}  {}", winner.kernel)
     }
 
     fn conclude(
@@ -130,9 +130,9 @@ impl Tune {
         if let Some(path) = &self.chart {
             let row = |(row, race): &(&NamedProblem, Race)| {
                 let (tuned, untuned) = times(race).unzip();
-                (label(row), vec![tuned, Some(race.floor_microseconds), untuned])
+                (label(row), vec![tuned, Some(race.peak_microseconds), untuned])
             };
-            let series = ["tuned", "floor", "untuned"].map(String::from).to_vec();
+            let series = ["tuned", "at peak", "untuned"].map(String::from).to_vec();
             let chart = Chart { title: model.name.clone(), series, rows: races.iter().map(row).collect() };
             fs_err::write(path, chart.to_svg()?)?;
         }

@@ -9,7 +9,10 @@ mod output;
 mod problems;
 mod releases;
 mod rows;
+mod saved_files;
 mod selection;
+mod stages;
+mod tuning;
 
 use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::Path, process::Command, time::SystemTime};
 

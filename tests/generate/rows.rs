@@ -72,13 +72,16 @@ fn the_cutlass_backend_gives_a_few_kernels_for_each_row() {
     let manifest = generate(&[FIRST, WIDE], "--backend cutlass --architectures 80").0.unwrap();
     assert_eq!(servers(&manifest), [Backend::Cutlass; 2]);
     assert_eq!(manifest.kernels.len(), 6);
+    assert!(manifest.problems[1].kernels.values().all(|name| name.contains("fprop_optimized")));
 }
 
 #[test]
 fn a_row_outside_the_native_range_is_named_and_goes_to_cutlass_where_that_is_selected() {
     let (manifest, note) = generate(&[FIRST, WIDE], "--architectures 80");
     assert_eq!(servers(&manifest.unwrap()), [Backend::Native; 2]);
-    assert!(note.contains("not 64 and 64") && note.contains("native,cutlass selects better kernels for `wide`\n"));
+    assert!(
+        note.contains("so `wide` may be slower") && note.contains("native,cutlass selects better kernels for `wide`\n")
+    );
     let (manifest, note) = generate(&[FIRST, WIDE], "--architectures 80 --backend native,cutlass");
     assert_eq!(servers(&manifest.unwrap()), [Backend::Native, Backend::Cutlass]);
     assert!(!note.contains("note"), "{note}");

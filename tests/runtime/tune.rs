@@ -32,7 +32,7 @@ fn the_winner_alone_is_generated_and_selected() {
     assert_eq!(line["untuned"]["kernel"], MOCK.registry.select(&STEM, Target::CurrentGpu).unwrap().name());
     // The stand-in moves 8,000 bytes a microsecond, and its two multiprocessors multiply faster than that.
     let bytes = 2.0 * f64::from(9 * 8 * 3 + 64 * 27 + 5 * 4 * 64);
-    assert!((line["share_of_floor"].as_f64().unwrap() - bytes / 8000.0 / 5.0).abs() < 1e-6, "{line}");
+    assert!((line["share_of_peak"].as_f64().unwrap() - bytes / 8000.0 / 5.0).abs() < 1e-6, "{line}");
     assert!(fs::read_to_string(folder.path().join("times.svg")).unwrap().contains("Mock &lt;GPU&gt;"));
 
     let (names, warnings) = exits(0, &mut tilegen(folder.path(), &["list", "--tuning", "tuning.json"]));

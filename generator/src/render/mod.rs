@@ -31,7 +31,7 @@ pub struct File {
 /// Renders from a listing's outline.
 type Renderer = fn(&Manifest) -> Result<Vec<File>>;
 
-const RENDERERS: &[Renderer] = &[native::files, python::files, reference::files, registry::files];
+const RENDERERS: &[Renderer] = &[python::files, reference::files, registry::files];
 
 /// Writes everything but the manifest itself.
 pub fn sources(listing: &dyn Listing, output: &Output) -> Result<()> {
@@ -42,7 +42,8 @@ pub fn sources(listing: &dyn Listing, output: &Output) -> Result<()> {
         write(cmake::files(listing)?)?;
         RENDERERS.iter().try_for_each(|render| write(render(listing.outline())?))
     };
-    let (units, rest) = rayon::join(|| cutlass::write(listing, output), rest);
+    let (units, rest) =
+        rayon::join(|| cutlass::write(listing, output).and_then(|()| native::write(listing.outline(), output)), rest);
     units.and(rest)
 }
 

@@ -3,26 +3,34 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use rayon::prelude::*;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tilegen_manifest::{Design, Kernel, Manifest, native};
 
-use super::{File, template};
+use super::template;
+use crate::output::Output;
 
-pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
-    let file = |kernel: &Kernel| {
-        let Design::Native(design) = &kernel.design else { return None };
-        Some(source(kernel, design).map(|contents| File { path: kernel.source.clone(), contents }))
-    };
-    manifest.kernels.par_iter().filter_map(file).collect()
+#[derive(Serialize)]
+struct Values<'a> {
+    #[serde(flatten)]
+    kernel: &'a Kernel,
+    /// Names and values.
+    constants: Vec<[String; 2]>,
+}
+
+pub fn write(manifest: &Manifest, output: &Output) -> Result<()> {
+    manifest.kernels.par_iter().try_for_each(|kernel| match &kernel.design {
+        Design::Native(design) => output.write(&kernel.source, source(kernel, design)?),
+        _ => Ok(()),
+    })
 }
 
 fn source(kernel: &Kernel, design: &native::Design) -> Result<String> {
     let algorithm = design.algorithm.with_context(|| format!("{} has no algorithm; select it again", kernel.name))?;
     let fields = json!(algorithm);
     let configuration = fields.as_object().into_iter().flatten().filter(|(name, _)| *name != "name");
-    let mut context = json!(kernel);
-    context["constants"] = configuration.map(|(name, value)| json!([constant_name(name), literal(value)])).collect();
-    template("native.cu.tera", &context)
+    let constants = configuration.map(|(name, value)| [constant_name(name), literal(value)]).collect();
+    template("native.cu.tera", &Values { kernel, constants })
 }
 
 /// `usual_k` is `kUsualK`.

@@ -39,15 +39,33 @@ const REFERENCE_LAUNCH: Launch = Launch {
 #[derive(Serialize)]
 #[serde(tag = "piece", rename_all = "snake_case")]
 enum Piece<'a> {
-    Opening { name: &'a str },
-    Declarations { entries: Vec<Entry<'a>>, linked: bool },
+    Opening {
+        name: &'a str,
+    },
+    /// Each symbol, and whether it is device code.
+    Declarations {
+        symbols: Vec<(&'a str, bool)>,
+    },
     Namespace,
-    Rules { takes: Vec<Value> },
-    Architectures { architectures: Vec<Vec<String>> },
-    Entries { entries: Vec<Entry<'a>>, linked: bool },
+    Rules {
+        takes: Vec<Value>,
+    },
+    Architectures {
+        architectures: Vec<Vec<String>>,
+    },
+    Entries {
+        entries: Vec<Entry<'a>>,
+        linked: bool,
+    },
     Middle,
-    Choices { choices: Vec<String> },
-    Closing { name: &'a str, entry_count: usize, shared_memory: Vec<[u32; 2]> },
+    Choices {
+        choices: Vec<String>,
+    },
+    Closing {
+        name: &'a str,
+        entry_count: usize,
+        shared_memory: Vec<[u32; 2]>,
+    },
 }
 
 /// What entries refer to by index.
@@ -95,7 +113,9 @@ pub fn write_table(listing: &dyn Listing, linkage: Linkage, output: &Output) -> 
         let (mut shared, fallbacks) = (Shared::default(), fallbacks(manifest));
         write(Piece::Opening { name })?;
         listing.each_batch(&mut |kernels| {
-            write(Piece::Declarations { entries: entries(kernels, &fallbacks, &mut shared), linked })
+            let entries = entries(kernels, &fallbacks, &mut shared);
+            let symbols = entries.iter().filter(|_| linked).map(|entry| (entry.symbol, entry.launch.is_some()));
+            write(Piece::Declarations { symbols: symbols.collect() })
         })?;
         write(Piece::Namespace)?;
         for batch in &in_order(&shared.rules).enumerate().chunks(BATCH) {

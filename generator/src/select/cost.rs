@@ -7,27 +7,14 @@ use tilegen_manifest::{
     products_per_cycle,
 };
 
-/// Native kernels are made for problems whose C or K in a group is at most this.
-const NATIVE_CHANNELS: u32 = 32;
+/// The rule of [`is_in_native_range`], for messages.
+pub const NATIVE_RANGE: &str = "native kernels are made for at most 32 input or output channels in a group";
 
 /// What the registry takes an architecture to have.
 const MULTIPROCESSORS: f64 = 128.0;
 
-/// Says why the problem is not what native kernels are for, if it is not.
-pub fn outside_native_range(problem: &Problem) -> Option<String> {
-    let Problem { c, k, groups, .. } = *problem;
-    (!is_in_native_range(problem)).then(|| {
-        format!(
-            "native kernels are made for at most {NATIVE_CHANNELS} input or output channels{}, not {} and {}",
-            if groups > 1 { " in a group" } else { "" },
-            c / groups,
-            k / groups
-        )
-    })
-}
-
 pub fn is_in_native_range(problem: &Problem) -> bool {
-    problem.c.min(problem.k) / problem.groups <= NATIVE_CHANNELS
+    problem.c.min(problem.k) / problem.groups <= 32
 }
 
 /// Lower is better, and earlier fields count first.
@@ -44,6 +31,8 @@ pub struct Speed {
     products_per_cycle: u32,
     /// Or else it pads the channels of each filter tap to a whole step.
     packs_taps: bool,
+    /// Whether it works out each address anew.
+    is_analytic: bool,
     stages: u32,
     warps: u32,
 }
@@ -51,13 +40,15 @@ pub struct Speed {
 impl Speed {
     pub fn of(design: &cutlass::Design) -> Self {
         use v2::{Details, Form::ImplicitGemm, IteratorKind::*};
+        let iterator = match design.api {
+            Api::V2(Details { form: ImplicitGemm { iterator, .. }, .. }) => Some(iterator),
+            _ => None,
+        };
         let element = if design.instruction.class == OpcodeClass::Simt { DataType::F32 } else { design.instruction.a };
         Self {
             products_per_cycle: products_per_cycle(design.arch_tag, element),
-            packs_taps: matches!(
-                design.api,
-                Api::V2(Details { form: ImplicitGemm { iterator: FixedChannels | FewChannels, .. }, .. })
-            ),
+            packs_taps: matches!(iterator, Some(FixedChannels | FewChannels)),
+            is_analytic: iterator == Some(Analytic),
             stages: design.stages,
             warps: design.warps.iter().product(),
         }
@@ -86,9 +77,12 @@ pub fn cost(kernel: &Kernel, speed: Speed, problem: &Problem) -> Cost {
     let (rate, filling) = (f64::from(speed.warps.clamp(1, 8)), f64::from(speed.stages.saturating_sub(1)) * step);
     let (loading, storing) = ((m / a + n / b) / rate, m * n / result / rate);
     let tile = (inner + filling) * (m * n / f64::from(speed.products_per_cycle)).max(loading) + storing;
+    let addressing = if speed.is_analytic { 1.5 } else { 1.0 };
 
     let bits = operands[0].element.bits();
+    let is_wide = f64::from(problem.c.min(problem.k) / problem.groups) * f64::from(bits) >= 2048.0;
     let loads_widely = bits >= 32 || bits * operands[0].alignment >= 128;
-    let outranks_native = loads_widely && !is_in_native_range(problem) && problem.conv_kind != ConvKind::Wgrad;
-    Cost { ranks_below_native: !outranks_native, cycles: waves * tile, negative_area: -m * n }
+    let fills_the_gpu = problem.conv_kind != ConvKind::Wgrad || rows * columns >= 400_000.0;
+    let outranks_native = is_wide && loads_widely && fills_the_gpu;
+    Cost { ranks_below_native: !outranks_native, cycles: waves * tile * addressing, negative_area: -m * n }
 }

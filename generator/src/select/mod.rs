@@ -14,7 +14,11 @@ use itertools::Itertools;
 use tilegen_manifest::{Backend, Choice, Kernel, Manifest, Row, SCHEMA_VERSION};
 
 pub(crate) use self::cost::Speed;
-pub use self::{cost::outside_native_range, listing::Listing, takes::takes};
+pub use self::{
+    cost::{NATIVE_RANGE, is_in_native_range},
+    listing::Listing,
+    takes::takes,
+};
 use self::{
     listing::{HELD_KERNELS, Streamed},
     rows::Gap,
@@ -106,9 +110,10 @@ impl Request {
         }
         self.check_name()?;
         let selection = Selection::checked(self, &mut |_| {})?.within_limit()?;
-        Ok(match selection.count() {
-            ..=HELD_KERNELS => Box::new(selection.into_manifest(self)),
-            _ => Box::new(Streamed::new(self, selection)),
+        // Only CUTLASS's kernels are left out of a streamed listing's outline, and rows get few of those.
+        Ok(match selection.count() <= HELD_KERNELS || self.is_for_rows_alone() {
+            true => Box::new(selection.into_manifest(self)),
+            false => Box::new(Streamed::new(self, selection)),
         })
     }
 

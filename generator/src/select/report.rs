@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use tilegen_manifest::{Activation, Arch, Backend, Problem, Row};
 
-use super::{Selection, cost, explain, rows::Gap};
+use super::{NATIVE_RANGE, Selection, cost, explain, rows::Gap};
 use crate::{
     bad_input,
     catalog::cutlass::releases,
@@ -57,8 +57,10 @@ pub fn on_rows(request: &Request, rows: &[Row], gaps: &[Gap]) -> Result<()> {
 fn note_rows_outside_native_range(request: &Request, rows: &[Row]) -> Result<()> {
     let is_native = |row: &&Row| row.kernels.values().any(|name| super::backend_of(name) == Backend::Native);
     let outside = rows.iter().filter(|row| !cost::is_in_native_range(&row.problem)).filter(is_native).collect_vec();
-    let Some(why) = outside.first().and_then(|row| cost::outside_native_range(&row.problem)) else { return Ok(()) };
-    eprintln!("note: {} may be slower than with cuDNN: {why}", names(outside.iter().copied()));
+    if outside.is_empty() {
+        return Ok(());
+    }
+    eprintln!("note: {NATIVE_RANGE}, so {} may be slower than with cuDNN", names(outside.iter().copied()));
     if !request.searched_backends().contains(&Backend::Cutlass) {
         let wider = Request { backends: BOTH_BACKENDS.into(), ..for_rows(request, outside.into_iter().take(SHOWN)) };
         let rows = Selection::of(&wider, &mut |_| {})?.rows;
@@ -87,7 +89,7 @@ fn describe_gaps(request: &Request, rows: &[Row], gaps: &[Gap], permit: &str) ->
     let advice = advice.unwrap_or_else(|| "no backend has a kernel for such a row; change or remove it".to_owned());
     write!(message, "\n  help: {advice}")?;
     if !permit.is_empty() {
-        write!(message, "\n  help: {permit} goes on without")?;
+        write!(message, "\n  help: {permit} makes this a warning")?;
     }
     Ok(message)
 }

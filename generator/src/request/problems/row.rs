@@ -64,11 +64,9 @@ impl Row<'_> {
         });
         let (pad_begin, pad_end) = self.padding(in_use, same)?;
         let filter = self.tensor(["filter_type", "filter_layout", ""])?;
-        let (accumulator, per_channel) = match filter.element {
-            element if element.is_integer() => (DataType::S32, DataType::F32),
-            element @ (DataType::F64 | DataType::Cf32) => (element, element),
-            element @ (DataType::F16 | DataType::Bf16) => (DataType::F32, element),
-            _ => (DataType::F32, DataType::F32),
+        let per_channel = match filter.element {
+            element @ (DataType::F16 | DataType::Bf16 | DataType::F64 | DataType::Cf32) => element,
+            _ => DataType::F32,
         };
         Ok(Problem {
             conv_kind: ConvKind::Fprop,
@@ -85,7 +83,7 @@ impl Row<'_> {
             input: self.tensor(["input_type", "input_layout", "input_row_pitch"])?,
             filter,
             output: self.tensor(["output_type", "output_layout", "output_row_pitch"])?,
-            accumulator: self.word(&["accumulator"])?.unwrap_or(accumulator),
+            accumulator: self.word(&["accumulator"])?.unwrap_or(filter.element.accumulator()),
             epilogue: Epilogue {
                 bias: self.optional_type("bias", per_channel)?,
                 scale: self.optional_type("scale", per_channel)?,

@@ -83,10 +83,11 @@ impl<'a> Table<'a> {
         Ok(record)
     }
 
-    /// Empty cells, or the rule under a Markdown table's header.
+    /// Empty cells, or the rule under a Markdown table's header, or a fence around the table.
     fn is_blank(&self, line: &str) -> bool {
         let is_rule = |cell: &str| self.separator == '|' && cell.chars().all(|c| matches!(c, '-' | ':' | '+'));
-        line.split(self.separator).map(str::trim).all(|cell| matches!(cell, "" | "\"\"") || is_rule(cell))
+        line.starts_with("```")
+            || line.split(self.separator).map(str::trim).all(|cell| matches!(cell, "" | "\"\"") || is_rule(cell))
     }
 
     /// A line that starts with `#`, unless that belongs to the first cell of a row.

@@ -13,12 +13,19 @@ pub type Cell<'a> = (&'static str, &'a str);
 pub fn number((column, text): Cell, least: u32) -> Result<u32> {
     // Data frames write `224.0`. With three zeros it could be a thousands separator, which is not guessed at.
     let digits = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
-    match digits.parse() {
-        Ok(value) if (least..=MAX_SIZE).contains(&value) => Ok(value),
+    match digits.parse().ok().or_else(|| exact_scientific(text)) {
+        Some(value) if (least..=MAX_SIZE).contains(&value) => Ok(value),
         _ => Err(bad_input!(
             "`{column}` is `{text}`; it must be a whole number from {least} to {MAX_SIZE}, in plain digits"
         )),
     }
+}
+
+/// NumPy's `2.240000e+02`, but not a spreadsheet's `1.02E+03`, which may have lost digits.
+fn exact_scientific(text: &str) -> Option<u32> {
+    let (mantissa, _) = text.split_once(['e', 'E'])?;
+    let value: u32 = text.parse::<f64>().ok()?.to_string().parse().ok()?;
+    (mantissa.bytes().filter(u8::is_ascii_digit).count() >= value.to_string().len()).then_some(value)
 }
 
 /// One number, or those of `(7, 7)`, `[7, 7]`, `7, 7` or `7x7`. A bare `1,920` is no tuple.

@@ -60,15 +60,19 @@ inline Cost implicit_product_cost(const Entry& entry, const tilegen_problem& pro
   const double rate = std::clamp(entry.speed.warps, 1, 8), filling = std::max(entry.speed.stages - 1, 0) * step;
   const double loading = (m / alignment(0) + n / alignment(1)) / rate, storing = m * n / alignment(2) / rate;
   const double tile = (inner + filling) * std::max(m * n / entry.speed.products_per_cycle, loading) + storing;
-  return {0x1p31, waves * tile, -m * n};
+  return {0x1p31, waves * tile * (entry.speed.is_analytic ? 1.5 : 1), -m * n};
 }
 
-// Native kernels are made for at most 32 input or output channels in a group. Beyond that a CUTLASS kernel is faster,
-// unless it has to load narrow elements a few at a time, or is a wgrad, which it does not split among blocks.
+// On an H200, native kernels keep up with CUTLASS's until a pixel has 256 bytes on both sides. A CUTLASS kernel must
+// also load 16 bytes at a time if elements are narrow, and its wgrad has only as many blocks as the filter has tiles.
 inline bool outranks_native(const Entry& entry, const tilegen_problem& problem) {
   const TensorRule& a = entry.takes->tensors[kOperands[problem.conv_kind][0]];
-  const bool loads_widely = kTypes[a.element].bits >= 32 || kTypes[a.element].bits * a.alignment >= 128;
-  return std::min(problem.c, problem.k) / problem.groups > 32 && loads_widely && problem.conv_kind != TILEGEN_WGRAD;
+  const double bits = kTypes[a.element].bits;
+  const Extent filter = extent_of(problem, kFilter);
+  const bool is_wide = std::min(problem.c, problem.k) / problem.groups * bits >= 2048;
+  const bool loads_widely = bits >= 32 || bits * a.alignment >= 128;
+  const bool fills_the_gpu = problem.conv_kind != TILEGEN_WGRAD || filter.rows * filter.row_length >= 400'000;
+  return is_wide && loads_widely && fills_the_gpu;
 }
 
 // The generator ranks CUTLASS kernels in the same way, in select/cost.rs: change both.

@@ -64,6 +64,7 @@ struct Fit {
 struct Speed {
   int32_t products_per_cycle;  // of one multiprocessor
   bool packs_taps;             // or else pads the channels of each filter tap to a whole step
+  bool is_analytic;            // works out each address anew
   int32_t stages, warps;
 };
 
