@@ -58,6 +58,7 @@ fn a_change_rebuilds_exactly_what_it_affects() {
 
     site.write("layers.csv", TWO_LAYERS);
     site.build().succeeds();
+    assert!(!fs::read_to_string(site.path("log")).unwrap().contains("functions.cpp"));
     assert_eq!(site.compiled(), (1, 1), "a new source, and the registry's table");
 
     site.write("layers.csv", ONE_LAYER);
@@ -193,4 +194,13 @@ fn both_bindings_check_the_version_of_the_abi() {
     site.command(&TOOLCHAIN.host.compiler).args(["-xc", "-fPIC", "-shared", "later.c", "-o"]).arg(&library).succeeds();
     python.fails_with(&["version 99 of the C ABI"]);
     assert!(matches!(unsafe { Registry::open(library) }, Err(tilegen::Error::Version(99))));
+}
+
+#[test]
+fn a_name_may_begin_like_one_of_the_registrys_own() {
+    let site = Site::cold();
+    site.command(TILEGEN).args(["--problems", "layers.csv", "--name", "last"]).succeeds();
+    let mut compiler = site.command(&TOOLCHAIN.host.compiler);
+    compiler.args(["-std=c++17", "-fsyntax-only", "-Iemitted/include", "emitted/src/registry/functions.cpp", "-I"]);
+    compiler.arg(&TOOLCHAIN.cuda.include_dir).succeeds();
 }

@@ -89,11 +89,11 @@ impl Site {
         log.lines().map(str::to_owned).collect()
     }
 
-    /// How many kernel files and how many registry files were compiled since the last time of asking.
+    /// How many kernel files and how many registry tables were compiled since the last time of asking.
     fn compiled(&self) -> (usize, usize) {
         let calls = self.calls();
         let count = |mark| calls.iter().filter(|call| call.contains(mark)).count();
-        (count("--keep"), count("-c src/registry/"))
+        (count("--keep"), count("-c src/registry/registry"))
     }
 
     fn output(&self) -> Files {

@@ -27,7 +27,8 @@ impl Unit<'_> {
         }
         let mut inputs = vec![(source.to_owned(), Input::Text(fs_err::read_to_string(out.join(source))?))];
         let commands = if self.backend() != Backend::Cutlass && session.toolchain.cuda.loads_fatbins() {
-            nvcc.extend(words(&format!("-fatbin {source} -o unit.fatbin")));
+            // The guard keeps Bessel functions and their kin out of <cmath>, a quarter of the time that an empty kernel takes.
+            nvcc.extend(words(&format!("-D_GLIBCXX_BITS_SPECFUN_H -fatbin {source} -o unit.fatbin")));
             inputs.push(("embed.cpp".to_owned(), Input::Text(self.embedding())));
             // No launcher: it would not see that the object holds the fatbin.
             let embed = words(&format!("-std=c++17 -w -fPIC -fvisibility=hidden -c embed.cpp -o {OBJECT}"));

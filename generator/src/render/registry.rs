@@ -39,9 +39,7 @@ const REFERENCE_LAUNCH: Launch = Launch {
 #[derive(Serialize)]
 #[serde(tag = "piece", rename_all = "snake_case")]
 enum Piece<'a> {
-    Opening {
-        name: &'a str,
-    },
+    Opening,
     /// Each symbol, and whether it is device code.
     Declarations {
         symbols: Vec<(&'a str, bool)>,
@@ -101,8 +99,11 @@ pub enum Linkage {
 
 pub fn files(manifest: &Manifest) -> Result<Vec<File>> {
     let name = &manifest.name;
-    let header = template("registry/header.h.tera", &json!({ "name": name }))?;
-    Ok(vec![File { path: format!("include/{name}.h"), contents: header }])
+    let files = [(format!("include/{name}.h"), "header.h"), ("src/registry/functions.cpp".into(), "functions.cpp")];
+    let render = |(path, source)| {
+        Ok(File { path, contents: template(&format!("registry/{source}.tera"), &json!({ "name": name }))? })
+    };
+    files.into_iter().map(render).collect()
 }
 
 pub fn write_table(listing: &dyn Listing, linkage: Linkage, output: &Output) -> Result<()> {
@@ -111,7 +112,7 @@ pub fn write_table(listing: &dyn Listing, linkage: Linkage, output: &Output) -> 
         let mut write =
             |piece: Piece| anyhow::Ok(file.write_all(template("registry/registry.cpp.tera", &piece)?.as_bytes())?);
         let (mut shared, fallbacks) = (Shared::default(), fallbacks(manifest));
-        write(Piece::Opening { name })?;
+        write(Piece::Opening)?;
         listing.each_batch(&mut |kernels| {
             let entries = entries(kernels, &fallbacks, &mut shared);
             let symbols = entries.iter().filter(|_| linked).map(|entry| (entry.symbol, entry.launch.is_some()));

@@ -61,7 +61,7 @@ fn a_second_checkout_compiles_nothing_with_sccache_and_redis() {
             by_language.values().map(|count| count.as_u64().unwrap()).sum::<u64>()
         })
     });
-    // PTX, cubin and the registry.
-    assert_eq!(hits_and_misses, [[0, 3], [3, 0]]);
+    // PTX, cubin and the registry's two files.
+    assert_eq!(hits_and_misses, [[0, 4], [4, 0]]);
     assert_same(&files(&site.path("first/emitted")), &files(&site.path("second/emitted")));
 }

@@ -70,7 +70,7 @@ pub fn link(folder: &Path, driver: &Path) -> Registry {
     fs::write(folder.join("kernels.cpp"), format!("#include \"kernels.h\"\n{}\n", definitions.join("\n"))).unwrap();
     fs::create_dir_all(folder.join("lib")).unwrap();
     let library = folder.join(format!("lib/lib{}.so", manifest.name));
-    let sources = ["kernels.cpp", "src/registry/registry.cpp"];
+    let sources = ["kernels.cpp", "src/registry/functions.cpp", "src/registry/registry.cpp"];
     exits(0, compiler(folder).args(["-std=c++17", "-shared", "-o"]).arg(&library).args(sources).arg(driver));
     unsafe { Registry::open(library) }.unwrap()
 }

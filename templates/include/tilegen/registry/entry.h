@@ -87,4 +87,12 @@ struct Choice {
   tilegen_problem problem;
 };
 
+struct Tables {
+  const Entry* entries;
+  int32_t entry_count;
+  const Choice* choices;
+  int32_t choice_count;
+  int32_t (*shared_memory_of)(int32_t architecture);  // the most that a block can have
+};
+
 }  // namespace tilegen::registry

@@ -13,14 +13,6 @@
 namespace tilegen::registry {
 namespace {
 
-struct Tables {
-  const Entry* entries;
-  int32_t entry_count;
-  const Choice* choices;
-  int32_t choice_count;
-  int32_t (*shared_memory_of)(int32_t architecture);  // the most that a block can have
-};
-
 // All that a selection depends on.
 struct Question {
   const tilegen_problem& problem;
