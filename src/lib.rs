@@ -1,7 +1,6 @@
 //! All of `tilegen-runtime`, with a reference convolution and the means to check and time kernels against it.
 
 pub mod case;
-pub mod chart;
 pub mod gpu;
 pub mod reference;
 pub mod tune;

@@ -48,7 +48,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("variants", nargs="*", default=["fprop"], help="each is a table of its own")
     parser.add_argument("--library", type=Path, default=Path("emitted"), help="an output folder of `tilegen build`")
     parser.add_argument("--tilegen", default="tilegen", help="the tilegen program")
-    parser.add_argument("--out", type=Path, help="a folder for each variant's table (CSV) and chart (SVG)")
+    parser.add_argument("--out", type=Path, help="a folder for each variant's table (CSV)")
     parser.add_argument("--rows", default="", help="a regular expression that the rows' names must hold")
     parser.add_argument("--peers", default="as_is,prepared,cutlass", help="any of these, or none")
     parser.add_argument("--autotune", type=int, default=0, help="cuDNN engines to try: 0 for all, -1 for its heuristic")
@@ -172,11 +172,7 @@ def main() -> int:
         if settings.out:
             settings.out.mkdir(parents=True, exist_ok=True)
             stem = re.sub(r"\W", "-", f"{settings.problems.stem}-{words}")
-            table, chart = settings.out / f"{stem}.csv", settings.out / f"{stem}.svg"
-            write_csv(rows, table)
-            subprocess.run(
-                [settings.tilegen, "chart", f"--title={words} on {machine}", "--", table, chart], check=False
-            )
+            write_csv(rows, settings.out / f"{stem}.csv")
     return int(failed)
 
 

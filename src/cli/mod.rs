@@ -59,8 +59,6 @@ enum Command {
     Tune(tune::Tune),
     #[command(hide = true)]
     Worker(worker::Worker),
-    #[command(hide = true)]
-    Chart(chart::Chart),
 }
 
 pub fn run() -> Result<()> {
@@ -76,7 +74,6 @@ impl Cli {
             Command::Explain(command) => only_prints(command.run()),
             Command::Problems(command) => only_prints(command.run()),
             Command::Verify(command) => command.run(),
-            Command::Chart(command) => command.run(),
             Command::Doctor(command) => command.run(),
             Command::Cache(command) => only_prints(command.run()),
             Command::Completions(command) => only_prints(command.run()),

@@ -9,15 +9,16 @@ use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
 use tilegen::{
-    Target,
-    chart::Chart,
-    gpu,
+    Target, gpu,
     tune::{self, Race},
 };
 use tilegen_generator::{Request, bad_input, counted, problems::NamedProblem, tuning};
 use tilegen_manifest::{Choice, GpuModel, Kernel};
 
-use super::library::{Library, LibraryArgs};
+use super::{
+    chart::Chart,
+    library::{Library, LibraryArgs},
+};
 
 /// Time the kernels for each problem on the local GPU, save the winners, and build a library of them alone
 #[derive(Debug, Args)]

@@ -3,8 +3,10 @@
 mod compiling;
 mod consumers;
 mod faults;
+mod output;
 mod processes;
 mod toolchain;
+mod tutorial;
 
 use std::{
     collections::BTreeMap,

@@ -26,8 +26,8 @@ use super::{
     trial::{Unusable, try_toolchain},
 };
 use crate::{
-    counted,
     fingerprint::{digest, digest_of},
+    input::counted,
     toolchain::{Toolchain, check_shell_safe, locate},
 };
 
