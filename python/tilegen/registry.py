@@ -73,12 +73,10 @@ class Registry:
         """Whether the kernel takes the problem, given aligned buffers. If not, `reason` says why."""
         return self._accepts(self._takes(kernel.number, problem, None, abi.CURRENT_GPU))
 
-    def select(self, problem: Problem) -> Kernel | None:
-        """The best kernel for the problem. If there is none, `reason` says why."""
+    def select(self, problem: Problem, architecture: int = abi.CURRENT_GPU) -> Kernel | None:
+        """The best kernel for the problem. If there is none, `reason` says why. An architecture is 80, 90 and so on."""
         number = ctypes.c_int32()
-        return (
-            self.kernels[number.value] if self._accepts(self._select(problem, None, abi.CURRENT_GPU, number)) else None
-        )
+        return self.kernels[number.value] if self._accepts(self._select(problem, None, architecture, number)) else None
 
     def workspace_size(self, kernel: Kernel, problem: Problem) -> int:
         size = ctypes.c_uint64()

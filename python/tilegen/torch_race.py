@@ -1,50 +1,56 @@
 """Times a kernel beside PyTorch's own convolution, since no rule knows every shape on which cuDNN is the faster."""
 
-import collections
-import time
-from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 import torch
 
-# So that inputs of ever new sizes are not each timed.
-_MOST_RACES = 8
+from . import torch_device, torch_stock
+from .torch_plans import Plan
 
-# A kernel must win by this much, which also pays for the Python around it.
-_MARGIN = 1.1
-
-_wins: dict[Hashable, list[bool]] = collections.defaultdict(list)
-
-Call = Callable[[], object]
+# A kernel must win by this much, which is more than the noise of the timing.
+_MARGIN = 1.05
 
 
-def is_faster(layer: Hashable, contenders: Callable[[], tuple[Call, Call]]) -> bool:
-    """Whether the first of the contenders, on the current GPU, is faster. False wherever they cannot be timed."""
-    wins = _wins[layer]
+class Times(NamedTuple):
+    """In microseconds."""
+
+    ours: float
+    theirs: float
+
+    @property
+    def is_won(self) -> bool:
+        return self.ours * _MARGIN < self.theirs
+
+    def __str__(self) -> str:
+        return f"{self.ours:.1f} us, and PyTorch {self.theirs:.1f} us"
+
+
+def obstacle() -> str | None:
+    """Why nothing may be timed now."""
     # Timing could pick another kernel in another run, and with it other roundings.
     if torch.backends.cudnn.deterministic or torch.are_deterministic_algorithms_enabled():
-        return False
-    if len(wins) >= _MOST_RACES:
-        return all(wins)
-    if torch.cuda.is_current_stream_capturing():
-        return False
+        return "nothing is timed while PyTorch is set to be deterministic"
+    return "nothing is timed while a CUDA graph is captured" if torch_device.is_capturing() else None
+
+
+def race(plan: Plan, saves_pass: bool, is_linear: bool = False) -> Times | str:
+    """Times both on tensors of their own. If the epilogue `saves_pass`, PyTorch is charged one over the result."""
+    convolution, device = plan.convolution, torch_device.device(plan.gpu)
+    epilogue = convolution.epilogue
+
+    def theirs() -> None:
+        sums = a[0, :, 0].T @ b.flatten(1).T if is_linear else torch_stock.sums(convolution, a, b)
+        if saves_pass and convolution.kind == "wgrad":
+            a.sum((0, *range(2, a.dim())))
+        elif saves_pass:
+            sums.add_(result) if epilogue.residual else sums.relu_()
+
     try:
-        with torch.autocast("cuda", enabled=False):
-            ours, theirs = map(_seconds, contenders())
+        with torch_device.selected(plan.gpu), torch.no_grad(), torch.autocast(device.type, enabled=False):
+            a, b, result = (operand.empty(device).zero_() for operand in convolution.operands)
+            channels = result.shape[0 if convolution.kind == "wgrad" else 1]
+            bias, scale = (dtype and a.new_zeros(channels, dtype=dtype) for dtype in (epilogue.bias, epilogue.scale))
+            ours = torch_device.microseconds(lambda: plan.launch(a, b, result, bias, scale))
+            return Times(ours, torch_device.microseconds(theirs))
     except torch.OutOfMemoryError:
-        return False
-    wins.append(ours * _MARGIN < theirs)
-    return wins[-1]
-
-
-def _seconds(call: Call) -> float:
-    def several(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            call()
-        torch.cuda.current_stream().synchronize()
-        return (time.perf_counter() - start) / count
-
-    # The first loads the kernel, and waits for earlier work.
-    several(1)
-    once = several(1)
-    return once if once > 1e-3 else min(several(8), several(8))
+        return "there was no memory to time it"

@@ -25,11 +25,12 @@ class LeastInputs(NamedTuple):
 NO_THRESHOLDS = LeastInputs(0, 0, 0, 0)
 
 
-def least_inputs(layer: nn.Conv1d | nn.Conv2d | nn.Conv3d) -> LeastInputs:
+def least_inputs(layer: nn.modules.conv._ConvNd) -> LeastInputs:
     stride = layer.stride if isinstance(layer.stride, tuple | list) else [layer.stride] * len(layer.kernel_size)
     # All for one element of the input.
-    outputs = layer.out_channels / layer.in_channels / math.prod(stride)
-    products = outputs * layer.in_channels * math.prod(layer.kernel_size)
+    windows = 1 if layer.transposed else 1 / math.prod(stride)
+    outputs = layer.out_channels / layer.in_channels * (math.prod(stride) if layer.transposed else windows)
+    products = windows * layer.out_channels / layer.groups * math.prod(layer.kernel_size)
     compiled = 1 + outputs + products / _PRODUCTS_PER_ELEMENT
     # Eager mode reads and writes the output again to add a bias.
     eager = compiled + (0 if layer.bias is None else 2 * outputs)

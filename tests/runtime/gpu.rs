@@ -65,14 +65,10 @@ fn tune_builds_a_library_of_its_winner() {
 
 #[test]
 #[ignore = "needs a GPU and PyTorch"]
-fn pytorch_layers_match_their_originals() {
+fn the_pytorch_example_matches_the_original() {
     let folder = workplace();
     let arguments = ["build", "--backend", "native", "--kernels", FEW_CHANNELS, "--architectures", "native"];
     exits(0, &mut tilegen(folder.path(), &arguments));
-    for script in ["torch_layers.py", "../../examples/pytorch/resnet_stem.py"] {
-        exits(
-            0,
-            Command::new("python3").arg(beside_tests(script)).env("PYTHONPATH", folder.path().join("emitted/python")),
-        );
-    }
+    let example = beside_tests("../../examples/pytorch/resnet_stem.py");
+    exits(0, Command::new("python3").arg(example).env("PYTHONPATH", folder.path().join("emitted/python")));
 }

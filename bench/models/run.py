@@ -1,0 +1,104 @@
+"""Times whole models under `backend="tilegen"` beside `torch.compile`'s own, and checks them against the stock model.
+
+Needs a GPU, torchvision and the installed package:
+
+  python bench/models/run.py --modes inference training --dtypes f16 f32
+
+Models are compiled side by side and timed one at a time, as a CUDA graph of the whole step and without one. The peer
+is the faster of Inductor with and without freezing. A training step is the forward and the backward pass.
+"""
+
+import argparse
+import collections
+import itertools
+import multiprocessing
+import os
+import statistics
+import sys
+import tempfile
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from contender import Case, contend
+from zoo import HEADLINE, MODELS
+
+COMPILERS = ("tilegen", "inductor", "freezing")
+Figures = dict[Case, dict[str, dict[str, Any]]]
+
+
+def measure(options: argparse.Namespace) -> Figures:
+    cases = itertools.starmap(Case, itertools.product(options.models, options.modes, options.dtypes))
+    waiting = collections.deque(
+        (case, compiler)
+        for compiler, case in itertools.product(options.compilers, cases)
+        if (case.mode, compiler) != ("training", "freezing")
+    )
+    figures: Figures = collections.defaultdict(dict)
+    compiling: dict[Any, tuple[Case, str]] = {}
+    ready: dict[Connection, tuple[Case, str]] = {}
+    while waiting or compiling:
+        while waiting and len(compiling) < options.jobs:
+            ours, theirs = multiprocessing.Pipe()
+            compiling[ours] = waiting.popleft()
+            arguments = *compiling[ours], options.lock, options.details, theirs
+            # Forked, so that PyTorch is imported once. This process never touches the GPU.
+            multiprocessing.get_context("fork").Process(target=contend, args=arguments).start()
+            theirs.close()
+        pipe: Any = wait(compiling)[0]
+        case, compiler = compiling.pop(pipe)
+        try:
+            figures[case][compiler] = pipe.recv()
+        except EOFError:
+            print(*case, compiler, "failed", file=sys.stderr)
+            figures[case][compiler] = {}
+        else:
+            print(*case, compiler, figures[case][compiler], file=sys.stderr)
+            ready[pipe] = case, compiler
+    for pipe, (case, compiler) in ready.items():
+        pipe.send(None)
+        figures[case][compiler] |= pipe.recv()
+    return figures
+
+
+def is_right(figures: dict[str, Any]) -> bool:
+    """Whether it is about as near to the stock model in floats as the stock model in its own type is."""
+    return all(ours <= 2 * eager + 5e-3 for ours, eager in zip(figures["errors"], figures["eager_errors"], strict=True))
+
+
+def report(figures: Figures) -> bool:
+    print("model,mode,dtype,peer_us,tilegen_us,speed,peer_us_no_graph,tilegen_us_no_graph,speed_no_graph,build_s,check")
+    speeds, is_sound = collections.defaultdict(list), True
+    for case, by_compiler in sorted(figures.items()):
+        ours = by_compiler.get("tilegen")
+        peers = [each for compiler, each in by_compiler.items() if compiler != "tilegen" and each]
+        is_sound &= all(by_compiler.values()) and (not ours or is_right(ours))
+        if not ours or not peers:
+            continue
+        cells = []
+        for timing in "graph_us", "plain_us":
+            theirs = min(peer[timing] for peer in peers)
+            cells += [f"{theirs:.0f}", f"{ours[timing]:.0f}", f"{theirs / ours[timing]:.2f}"]
+            if case.model in HEADLINE:
+                speeds[case.mode, case.dtype, timing].append(theirs / ours[timing])
+        print(*case, *cells, f"{ours['build_s']:.0f}", "ok" if is_right(ours) else "WRONG", sep=",")
+    for (mode, dtype, timing), each in speeds.items():
+        graphs = "with" if timing == "graph_us" else "without"
+        print(f"{mode}, {dtype}, {graphs} CUDA graphs: {statistics.geometric_mean(each):.2f}x over {len(each)} models")
+    return is_sound
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--modes", nargs="+", choices=("inference", "training"), default=["inference"])
+    parser.add_argument("--dtypes", nargs="+", choices=("f16", "f32"), default=["f16"])
+    parser.add_argument("--compilers", nargs="+", choices=COMPILERS, default=COMPILERS)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="the most models to compile at once")
+    parser.add_argument("--lock", type=Path, default=Path(tempfile.gettempdir(), "gpu.lock"), help="held while timing")
+    parser.add_argument("--details", type=Path, help="a folder for each model's report and kernel times")
+    sys.exit(not report(measure(parser.parse_args())))
+
+
+if __name__ == "__main__":
+    main()
