@@ -338,12 +338,16 @@ fn mirrored_kernels() {
         "90a",
         "fprop, 1, 32, 32, 64, 3, 1, 3, 3, 1, 1, f16,  nhwc
          fprop, 1, 32, 32, 32, 2, 1, 1, 1, 0, 1, bf16, nchw
+         fprop, 1, 32, 32, 128, 3, 1, 3, 2, 1, 1, s8,  nhwc
          dgrad, 4, 16, 16, 32, 3, 3, 3, 3, 1, 1, f16,  nhwc
          dgrad, 1, 1, 400, 16, 16, 1, 1, 11, 25, 5, f16, nchw
          wgrad, 1, 32, 32, 64, 3, 1, 3, 3, 1, 1, f16,  nchw
          wgrad, 1, 32, 32, 32, 1, 1, 5, 2, 0, 2, tf32, nhwc",
     );
     check("80", "fprop, 1, 32, 32, 16, 1, 1, 2, 5, 1, 1, f32, nchw");
+    let mut bytes = problems::parse("h,w,c,k,r,s,dtype,input_type\n20,20,48,4,3,3,s8,u8", &Default::default()).unwrap();
+    bytes[0].problem.output.element = DataType::F16;
+    check_case(Recipe::new(bytes[0].problem, 1));
 }
 
 #[test]

@@ -25,23 +25,22 @@ pub struct Mirror;
 
 impl Planner for Mirror {
     fn takes(&self, layer: &Problem) -> bool {
+        // dgrad's algorithms do not convert what they load.
+        let converts = layer.input.element.is_integer() != layer.filter.element.is_integer();
         tiling::is_dense(layer, layer.conv_kind)
+            && !converts
             && layer.k <= MOST_OUTPUT_CHANNELS
-            && mirrored(layer).is_some_and(|mirror| planner_of(&mirror).takes(&mirror) && is_modest(&mirror))
+            && mirrored(layer).is_some_and(|mirror| is_modest(&mirror))
     }
 
     fn fitted(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
         let Some(mirror) = mirrored(layer) else { return Vec::new() };
-        let candidates = planner_of(&mirror).fitted(generation, &mirror);
+        let candidates = match mirror.conv_kind {
+            ConvKind::Fprop => Resident.fitted(generation, &mirror),
+            ConvKind::Dgrad => Sliding.fitted(generation, &mirror),
+            ConvKind::Wgrad => SplitK.fitted(generation, &mirror),
+        };
         candidates.into_iter().map(|candidate| turned_back(candidate, layer)).collect()
-    }
-}
-
-fn planner_of(mirror: &Problem) -> &'static dyn Planner {
-    match mirror.conv_kind {
-        ConvKind::Fprop => &Resident,
-        ConvKind::Dgrad => &Sliding,
-        ConvKind::Wgrad => &SplitK,
     }
 }
 

@@ -43,7 +43,7 @@ TILEGEN_DEVICE float plain_sum(const Convolution<Spec>& conv, int n, Size at, in
     const int64_t weight = conv.weight_index(tap);
 #pragma unroll 4
     for (int k = 0; k < conv.problem.k; ++k) {
-      sum = fmaf(load_element<Spec::kFilter>(conv.arguments.a, pixel + k * dy.c),
+      sum = fmaf(load_element<Spec::kOutput>(conv.arguments.a, pixel + k * dy.c),
                  load_element<Spec::kFilter>(conv.arguments.b, weight + k * conv.weight_pitch()), sum);
     }
   }

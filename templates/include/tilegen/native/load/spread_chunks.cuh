@@ -9,6 +9,8 @@ namespace tilegen::native {
 template <int Bytes, int Chunks>
 class SpreadChunks {
   static constexpr int kElements = Chunks * 16 / Bytes;
+  // Single bytes are too many for a register each.
+  static constexpr int kPerRegister = Bytes == 1 ? 4 : 1;
 
  public:
   // Elements are `pitch` bytes apart, and those after the first `count` are zero.
@@ -18,7 +20,9 @@ class SpreadChunks {
       for (int i = 0; i < kElements; ++i, from += pitch) {
         // Or else the compiler would keep every multiple of the pitch in registers.
         if (i % 8 == 0) from = reinterpret_cast<const char*>(opaque(uintptr_t(from)));
-        elements_[i] = load_global<Bytes>(from, wanted(i)).word[0];
+        const uint32_t element = load_global<Bytes>(from, wanted(i)).word[0];
+        held_[i / kPerRegister] =
+            i % kPerRegister ? held_[i / kPerRegister] | element << i % kPerRegister * 8 : element;
       }
     };
     if (count > 0 && count < kElements) {
@@ -32,14 +36,14 @@ class SpreadChunks {
     Bits<16> bits;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const int first = (4 * chunk + i) * 4 / Bytes;
-      bits.word[i] = Bytes == 4 ? elements_[first] : prmt(elements_[first], elements_[first | 1], 0x5410);
+      const int word = 4 * chunk + i;
+      bits.word[i] = Bytes == 2 ? prmt(held_[2 * word], held_[2 * word + 1], 0x5410) : held_[word];
     }
     return bits;
   }
 
  private:
-  uint32_t elements_[kElements];
+  uint32_t held_[kElements / kPerRegister];
 };
 
 }  // namespace tilegen::native

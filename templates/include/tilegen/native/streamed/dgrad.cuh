@@ -31,7 +31,7 @@ class StreamedDgrad {
   static constexpr int kEntryBytes = 32;
 
  public:
-  static constexpr tilegen_type kOperand = Spec::kFilter;
+  static constexpr tilegen_type kOperand = Spec::kOutput;
   static constexpr int kColumns = Columns, kColumnTableBytes = Columns * kEntryBytes;
   using Accumulator = PanelMma<kOperand, Columns,
                                kTransposesDy ? Transposed::kBoth
