@@ -92,7 +92,10 @@ def main() -> None:
         row("native", len(native), bench.build(native, "--shard", "1/1").cpu, "`nvcc -c`", bench.plain_nvcc())
 
         first, second = bench.build(native), bench.build(native, cold=False)
-        print(f"\nThe native kernels' library takes {first.wall:.2f} s from an empty cache, then {second.wall:.3f} s.")
+        fewer = bench.build(native[1:], cold=False)
+        print("\n| The native kernels' library | CPU s | Wall s |\n|---|---|---|")
+        for title, cost in (("From an empty cache", first), ("Again", second), ("With one kernel fewer", fewer)):
+            print(f"| {title} | {cost.cpu:.2f} | {cost.wall:.2f} |")
 
 
 if __name__ == "__main__":

@@ -83,6 +83,8 @@ fn a_full_disk() {
 fn a_read_only_folder() {
     let site = Site::warm();
     site.build().succeeds();
+    let explain = ["explain", "--problems", "layers.csv", "--architectures", "80", "--cuda"];
+    let explanation = site.command(TILEGEN).args(explain).arg(spy("nvcc")).succeeds();
     let is_root = fs::metadata(site.0.path()).unwrap().uid() == 0;
     let runner: &[&str] = if is_root { &["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] } else { &[] };
     site.command("chmod").args(["-R", "a-w", "cache", "emitted"]).succeeds();
@@ -91,6 +93,7 @@ fn a_read_only_folder() {
 
     site.build_under(runner).args(["--out", "warm"]).succeeds();
     assert_same(&files(&site.path("warm")), &CLEAN.1);
+    assert_eq!(site.command("env").args(runner).arg(TILEGEN).args(explain).arg(spy("nvcc")).succeeds(), explanation);
     site.write("layers.csv", TWO_LAYERS);
     site.build_under(runner).args(["--out", "warm"]).fails_with(&["Permission denied", "TILEGEN_CACHE"]);
     site.command("chmod").args(["-R", "u+w", "."]).succeeds();
@@ -124,13 +127,17 @@ fn cache_entries_that_are_cut_short_or_altered() {
 }
 
 #[test]
-fn an_altered_output_is_put_right() {
+fn an_altered_output_is_the_users_and_a_deleted_one_comes_back() {
     let site = Site::warm();
     site.build().succeeds();
     for path in ["lib/libtilegen_kernels.so", "include/tilegen/problem.h", &site.manifest().kernels[0].source] {
-        site.write(Path::new("emitted").join(path), "#error");
+        let file = site.path("emitted").join(path);
+        site.write(&file, "mine");
+        site.build().outcome().code(2);
+        assert_eq!(fs::read(&file).unwrap(), b"mine");
+        fs::remove_file(file).unwrap();
+        site.build().succeeds();
     }
-    site.build().succeeds();
     site.assert_same_as_clean();
 }
 

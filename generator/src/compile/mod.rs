@@ -108,7 +108,7 @@ fn products(manifest: &Manifest) -> Vec<String> {
     paths.extend([format!("lib/{name}.ld"), format!("lib/pkgconfig/{name}.pc")]);
     for unit in Unit::all(manifest) {
         for (arch, kind) in unit.architectures.iter().chain(&unit.fallback).cartesian_product(["ptx", "cubin"]) {
-            paths.push(format!("{kind}/sm_{arch}/{}.{kind}", unit.stem()));
+            paths.push(unit.product(*arch, kind));
         }
     }
     paths

@@ -18,7 +18,7 @@ pub fn publish(units: &[(&Unit, &Entry)], output: &Output) -> Result<Vec<(usize,
 
 fn publish_unit(unit: &Unit, entry: &Entry, output: &Output) -> Result<Vec<(usize, Build)>> {
     let copy = |arch: Arch, kind: &str| {
-        let path = format!("{kind}/sm_{arch}/{}.{kind}", unit.stem());
+        let path = unit.product(arch, kind);
         output.copy(&path, &entry.path(&format!("{arch}.{kind}"))).map(|()| path)
     };
     let portable_ptx = unit.fallback.map(|arch| copy(arch, "ptx")).transpose()?;

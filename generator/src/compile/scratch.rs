@@ -8,7 +8,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use itertools::Either;
+use tempfile::TempDir;
 
 use crate::folder;
 
@@ -18,14 +20,18 @@ const SCRATCH: &str = "scratch";
 #[derive(Debug)]
 pub struct Scratch {
     pub path: PathBuf,
-    _lock: File,
+    _hold: Either<File, TempDir>,
 }
 
 impl Scratch {
     pub fn new(cache: &Path) -> Result<Self> {
         let mut places = (0u128..).map(|index| cache.join(SCRATCH).join(format!("{index:032x}")));
         let first_free = places.find_map(|place| Self::take(&place).transpose());
-        first_free.expect("the places never run out").context(folder::UNWRITABLE_CACHE)
+        first_free.expect("the places never run out").or_else(|_| {
+            // The cache is read-only.
+            let outside = TempDir::new()?;
+            Ok(Self { path: outside.path().join("files"), _hold: Either::Right(outside) })
+        })
     }
 
     /// Removes what killed runs have left.
@@ -42,7 +48,7 @@ impl Scratch {
         }
         let path = place.join("files");
         folder::remove(&path)?;
-        Ok(Some(Self { path, _lock: lock }))
+        Ok(Some(Self { path, _hold: Either::Left(lock) }))
     }
 }
 

@@ -50,6 +50,11 @@ impl Unit<'_> {
         })
     }
 
+    /// Where its `ptx` or `cubin` goes in the output folder.
+    pub(super) fn product(&self, arch: Arch, kind: &str) -> String {
+        format!("{kind}/sm_{arch}/{}.{kind}", self.stem())
+    }
+
     /// C++ that holds `unit.fatbin`, and defines each kernel's symbol as a `Fatbin`.
     fn embedding(&self) -> String {
         let header = tilegen_templates::header("tilegen/registry/fatbin.h");
