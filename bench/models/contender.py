@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import tilegen
@@ -14,19 +14,11 @@ import torch
 from gpu_lock import ALONE, RELEASED, GpuLock
 from tilegen.compiler import backend, building, choosing
 from torch import Tensor, nn
-from zoo import model_and_input
+from zoo import Case, model_and_input
 
 Step = Callable[[], list[Tensor]]
 
 TURN_SECONDS = 0.02
-
-
-class Case(NamedTuple):
-    model: str
-    # inference or training
-    mode: str
-    # f16 is channels last, and trains under autocast; f32 is channels first.
-    dtype: str
 
 
 def step_of(model: nn.Module, forward: Callable[[Tensor], Tensor], x: Tensor, case: Case) -> Step:

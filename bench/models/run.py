@@ -20,11 +20,17 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from contender import Case, contend
-from zoo import HEADLINE, MODELS
+from zoo import HEADLINE, MODELS, Case
 
 COMPILERS = ("tilegen", "inductor", "freezing")
 Figures = dict[Case, dict[str, dict[str, Any]]]
+
+
+def contend(*arguments: Any) -> None:
+    # Importing PyTorch's compiler starts CUDA's driver, after which a process cannot be forked.
+    import contender
+
+    contender.contend(*arguments)
 
 
 def measure(options: argparse.Namespace) -> Figures:
@@ -42,7 +48,6 @@ def measure(options: argparse.Namespace) -> Figures:
             ours, theirs = multiprocessing.Pipe()
             compiling[ours] = waiting.popleft()
             arguments = *compiling[ours], options.lock, options.details, theirs
-            # Forked, so that PyTorch is imported once. This process never touches the GPU.
             multiprocessing.get_context("fork").Process(target=contend, args=arguments).start()
             theirs.close()
         pipe: Any = wait(compiling)[0]

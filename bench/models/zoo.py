@@ -1,11 +1,20 @@
 """The models, with random weights, and the shapes of their inputs."""
 
+import importlib
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
-import torchvision
 from torch import Tensor, nn
+
+
+class Case(NamedTuple):
+    model: str
+    # inference or training
+    mode: str
+    # f16 is channels last, and trains under autocast; f32 is channels first.
+    dtype: str
 
 
 def _twice(c: int, k: int) -> nn.Module:
@@ -61,7 +70,7 @@ def depthwise_3d() -> nn.Module:
 
 
 def _torchvision(name: str) -> tuple[Callable[[], nn.Module], tuple[int, ...]]:
-    return torchvision.models.get_model_builder(name), (64, 3, 224, 224)
+    return lambda: importlib.import_module("torchvision.models").get_model(name), (64, 3, 224, 224)
 
 
 # The geometric mean is over these.

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -123,11 +123,15 @@ class Convolution(NamedTuple):
         a, b, result = (getattr(self, role) for role in ROLES[self.kind])
         return a, b, result
 
+    def holding(self, operands: Iterable[Operand]) -> "Convolution":
+        """The same with another `a`, `b` and result."""
+        roles: dict[str, Any] = dict(zip(ROLES[self.kind], operands, strict=True))
+        return self._replace(**roles)
+
     def resized(self, shapes: Sequence[Ints]) -> "Convolution":
-        """The same on operands of other shapes."""
-        changes = zip(ROLES[self.kind], self.operands, shapes, strict=True)
-        operands: dict[str, Any] = {role: operand._replace(shape=tuple(shape)) for role, operand, shape in changes}
-        return self._replace(**operands)
+        return self.holding(
+            each._replace(shape=tuple(shape)) for each, shape in zip(self.operands, shapes, strict=True)
+        )
 
     @property
     def has_valid_sizes(self) -> bool:

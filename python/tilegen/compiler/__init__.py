@@ -1,1 +1,1 @@
-"""`torch.compile(model, backend="tilegen")`, and the readers that make a problem file of a model."""
+"""`torch.compile(model, backend="tilegen")`: match, build, choose, rewrite, and lower to launches."""

@@ -34,7 +34,7 @@ def activation_after(start: Node, dtype: torch.dtype) -> Activation | None:
         slope = -float(values[end][0])
         known = {name: function(probes) for name, function in ACTIVATIONS.items()}
         for name, expected in (known | {"leaky_relu": torch.nn.functional.leaky_relu(probes, slope)}).items():
-            if torch.allclose(values[end], expected, rtol=1e-7, atol=1e-12, equal_nan=True):
+            if torch.allclose(values[end], expected, rtol=1e-6, atol=1e-6, equal_nan=True):
                 return Activation(name, slope if name == "leaky_relu" else 0.0, end)
     return None
 

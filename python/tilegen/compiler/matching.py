@@ -1,8 +1,9 @@
 """Finds the convolutions in a functional graph of ATen ops. The backend and both readers go through here."""
 
+import itertools
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -99,11 +100,15 @@ class _Layer:
         return [Entry(self.name, kind, describe(hints(weight.shape), (), 1), None, reason)]
 
     def forward(self, bias: Node | None) -> Match:
-        tail = tail_of(self.node, bias, -1 - self.rank)
-        if self.transposed:
-            return self._match("dgrad", self.x, self.weight, tail)
-        x, pads = self._unpadded()
-        return self._match("fprop", x, self.weight, tail, pads)
+        if not self.transposed:
+            x, pads = self._unpadded()
+            return self._match("fprop", x, self.weight, tail_of(self.node, bias, -1 - self.rank), pads)
+        # Cropping a transposed convolution's result is padding the other way.
+        crop = sole_user(self.node)
+        pads = self._spatial([-pad for pad in (crop and _pads(crop)) or ()])
+        return self._match(
+            "dgrad", self.x, self.weight, tail_of(crop if pads else self.node, bias, -1 - self.rank), pads
+        )
 
     def backward(self, dy: Node) -> Iterator[Match]:
         gradients = {user.args[1]: user for user in self.node.users if user.target is operator.getitem and user.users}
@@ -112,7 +117,7 @@ class _Layer:
             crop = sole_user(dx)
             if self.transposed:
                 yield self._match("fprop", dy, self.weight, Tail(dx), like=x)
-            elif pads and crop and _pads(crop) == tuple(-pad for pad in pads):
+            elif crop and pads and _pads(crop) == tuple(-pad for pad in _pads(self.x) or ()) and x in self.x.args:
                 yield self._match("dgrad", dy, self.weight, Tail(crop), pads, like=x)
             else:
                 yield self._match("dgrad", dy, self.weight, Tail(dx), like=self.x)
@@ -125,10 +130,14 @@ class _Layer:
 
     def _unpadded(self) -> tuple[Node, Ints]:
         """The input before any zero padding of its own, and that padding as `pad` takes it."""
-        pads = _pads(self.x)
-        if self.transposed or not pads or len(pads) > 2 * self.rank or min(pads) < 0:
-            return self.x, ()
-        return self.x.all_input_nodes[0], pads
+        x, total = self.x, [0] * 2 * self.rank
+        while not self.transposed and (pads := self._spatial(_pads(x) or ())):
+            x, total = x.all_input_nodes[0], list(map(sum, itertools.zip_longest(total, pads, fillvalue=0)))
+        return x, tuple(total) if any(total) else ()
+
+    def _spatial(self, pads: Sequence[int]) -> Ints:
+        """Empty unless a convolution could pad so."""
+        return tuple(pads) if len(pads) <= 2 * self.rank and min(pads, default=0) >= 0 else ()
 
     def _match(self, kind: str, a: Node, b: Node, tail: Tail, pads: Ints = (), like: Node | None = None) -> Match:
         stride, padding, dilation = (each or () for each in self.settings)
