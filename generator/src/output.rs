@@ -53,6 +53,8 @@ struct Run {
     unrecorded: String,
     /// The number of a temporary file, and the path that it waits to take.
     waiting: Vec<(usize, String)>,
+    /// For each folder that is written to and does not exist yet, the temporary folder that waits to take its path.
+    new_folders: BTreeMap<String, Option<usize>>,
     in_the_way: Vec<String>,
 }
 
@@ -97,7 +99,12 @@ impl Output {
     /// Makes `path`, relative to the folder, hold `contents`.
     pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         let contents = contents.as_ref();
-        self.put(path, blake3::hash(contents), |temporary| fs::write(temporary, contents))
+        let digest = blake3::hash(contents);
+        let Some(draft) = self.place_in_new_folder(path)? else {
+            return self.put(path, digest, |temporary| fs::write(temporary, contents));
+        };
+        fs::write(draft, contents)?;
+        self.note(path, digest, None)
     }
 
     /// Like [`Self::write`], for another file. The copy is executable if that is, and has this process's umask.
@@ -146,7 +153,7 @@ impl Output {
         if hash(self.record.path())? != blake3::hash(record.as_bytes()) {
             let number = self.next_temporary();
             fs::write(self.temporary(number), record)?;
-            self.install(number, RECORD)?;
+            self.install(&self.temporary(number), RECORD)?;
         }
         Ok(())
     }
@@ -177,6 +184,28 @@ impl Output {
     fn put(&self, path: &str, digest: Hash, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
         let number = self.needs_writing(path, Some(digest))?.then(|| self.next_temporary());
         number.map_or(Ok(()), |number| fill(&self.temporary(number)))?;
+        self.note(path, digest, number)
+    }
+
+    /// Nothing can be in the way in a new folder, so it is filled aside and moved whole. With many thousands of files,
+    /// that halves the file system's work.
+    fn place_in_new_folder(&self, path: &str) -> Result<Option<PathBuf>> {
+        let Some((folder, name)) = path.rsplit_once('/').filter(|_| !self.is_committed && is_plain(path)) else {
+            return Ok(None);
+        };
+        let mut run = self.run();
+        if !run.new_folders.contains_key(folder) {
+            let is_new =
+                self.root.join(folder).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+            let number = is_new.then(|| self.next_temporary());
+            number.map_or(Ok(()), |number| fs::create_dir(self.temporary(number)))?;
+            run.new_folders.insert(folder.to_owned(), number);
+        }
+        Ok(run.new_folders[folder].map(|number| self.temporary(number).join(name)))
+    }
+
+    /// `number` is that of the temporary file that waits to take `path`, if there is one.
+    fn note(&self, path: &str, digest: Hash, number: Option<usize>) -> Result<()> {
         let mut run = self.run();
         run.files.insert(path.to_owned(), digest);
         run.waiting.extend(number.map(|number| (number, path.to_owned())));
@@ -218,7 +247,13 @@ impl Output {
             ));
         }
         (&self.record).write_all(std::mem::take(&mut run.unrecorded).as_bytes())?;
-        std::mem::take(&mut run.waiting).into_iter().try_for_each(|(number, path)| self.install(number, &path))
+        // In order, so a folder comes before those inside it.
+        for (folder, number) in std::mem::take(&mut run.new_folders) {
+            number.map_or(Ok(()), |number| self.install(&self.temporary(number), &folder))?;
+        }
+        std::mem::take(&mut run.waiting)
+            .into_iter()
+            .try_for_each(|(number, path)| self.install(&self.temporary(number), &path))
     }
 
     /// Whether a recorded path leads through no link but one of our own folders. The record may have been tampered with.
@@ -236,17 +271,22 @@ impl Output {
         self.root.join(SCRATCH).join(number.to_string())
     }
 
-    fn install(&self, number: usize, path: &str) -> Result<()> {
-        let (temporary, file) = (self.temporary(number), self.root.join(path));
-        let moved = fs::rename(&temporary, &file).or_else(|_| {
+    fn install(&self, temporary: &Path, path: &str) -> Result<()> {
+        let file = self.root.join(path);
+        let moved = fs::rename(temporary, &file).or_else(|_| {
             fs::create_dir_all(file.parent().expect("it is below the root"))?;
-            fs::rename(&temporary, &file)
+            fs::rename(temporary, &file)
         });
         match moved {
             // A folder is a link to another file system.
+            Err(error) if error.kind() == ErrorKind::CrossesDevices && temporary.is_dir() => fs::read_dir(temporary)?
+                .try_for_each(|entry| {
+                    let entry = entry?;
+                    self.install(&entry.path(), &format!("{path}/{}", entry.file_name().display()))
+                }),
             Err(error) if error.kind() == ErrorKind::CrossesDevices => {
                 let beside = file.with_file_name(".tilegen-draft");
-                Ok(fs::copy(&temporary, &beside).and_then(|_| fs::rename(&beside, &file))?)
+                Ok(fs::copy(temporary, &beside).and_then(|_| fs::rename(&beside, &file))?)
             }
             moved => Ok(moved?),
         }

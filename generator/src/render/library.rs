@@ -8,7 +8,11 @@ use itertools::Itertools;
 use serde::Serialize;
 use tilegen_manifest::{Backend, Kernel, Manifest};
 
-use super::{copy_headers, cutlass::instance, template};
+use super::{
+    copy_headers,
+    cutlass::{Includes, instance},
+    template,
+};
 use crate::{fingerprint::hash, output::Output, select::Listing};
 
 /// Keeps each shared library well below the 2 GiB that a linker can address.
@@ -33,7 +37,8 @@ struct Build<'a> {
 #[derive(Serialize)]
 struct Source<'a> {
     name: &'a str,
-    includes: Vec<&'a str>,
+    #[serde(flatten)]
+    includes: Includes,
     definitions: Vec<&'a str>,
     /// Each kernel's C++ type and name.
     operations: Vec<(&'a str, &'a str)>,
@@ -101,7 +106,7 @@ fn source(kernels: &[&Kernel]) -> Result<String> {
     let includes = instances.iter().flat_map(|each| [each.library_headers, each.headers]).flatten();
     let source = Source {
         name: unit_name(kernels[0]),
-        includes: includes.copied().unique().collect(),
+        includes: Includes::new(kernels, includes.copied()),
         definitions: instances.iter().map(|each| each.definition.as_str()).collect(),
         operations: instances.iter().zip(kernels).map(|(each, kernel)| (&*each.operation, &*kernel.name)).collect(),
     };

@@ -15,7 +15,7 @@ use crate::{catalog::cutlass::Sharing, request::Request};
 pub(super) const HELD_KERNELS: usize = 1024;
 
 /// Unless that would take more walks of the catalogue than this.
-const MAX_WALKS: usize = 16;
+const MAX_WALKS: usize = 8;
 
 /// Rendering a batch takes several times the memory of its kernels.
 const BATCH: usize = 128;

@@ -6,12 +6,13 @@ mod v2;
 mod v3;
 
 use anyhow::{Result, bail};
+use serde::Serialize;
 use tilegen_manifest::{
     Design, Kernel,
-    cutlass::{self, Api},
+    cutlass::{self, Api, Release},
 };
 
-use crate::{output::Output, select::Listing};
+use crate::{catalog::cutlass::releases, output::Output, select::Listing};
 
 /// An instance's C++, for our own sources and for CUTLASS's library.
 #[derive(Clone, Debug)]
@@ -26,11 +27,34 @@ pub struct Instance {
     pub operation: String,
 }
 
+/// The fields of `cutlass/headers.tera`.
+#[derive(Serialize)]
+pub(super) struct Includes {
+    /// The release that the kernels need, as text and as a number, for builds that tilegen does not run.
+    since: Option<(Release, u32)>,
+    headers: Vec<&'static str>,
+}
+
+impl Includes {
+    pub fn new(kernels: &[&Kernel], all: impl Iterator<Item = &'static str>) -> Self {
+        let number =
+            |Release(major, minor, patch)| (u32::from(major) * 100 + u32::from(minor)) * 100 + u32::from(patch);
+        let since = kernels.iter().filter_map(|kernel| releases::since(kernel)).max();
+        let mut headers = Vec::new();
+        for header in all {
+            if !headers.contains(&header) {
+                headers.push(header);
+            }
+        }
+        Self { since: since.map(|since| (since, number(since))), headers }
+    }
+}
+
 pub fn instance(kernel: &Kernel) -> Result<Instance> {
     let design = design(kernel)?;
     match &design.api {
         Api::V2(details) => v2::instance(kernel, design, details),
-        Api::V3(details) => v3::instance(kernel, design, details),
+        Api::V3(details) => Ok(v3::instance(kernel, design, details)),
     }
 }
 

@@ -1,9 +1,14 @@
 //! The C++ of instances of CUTLASS's 3.x API.
+//!
+//! It is formatted here and not by Tera, which would take most of the time of writing 200,000 of them.
 
 mod schedules;
 
-use anyhow::Result;
-use serde::Serialize;
+use std::{
+    borrow::Cow,
+    fmt::{self, Display},
+};
+
 use tilegen_manifest::{
     ConvKind, DataType, Kernel, Layout, Operand,
     cutlass::{
@@ -13,155 +18,148 @@ use tilegen_manifest::{
 };
 
 use super::{Instance, tags};
-use crate::render::template;
 
-/// The template arguments of `tilegen::v3::Gemm` and `tilegen::v3::Conv`.
-#[derive(Serialize)]
-struct Arguments<'a> {
-    symbol: &'a str,
-    arch_tag: u32,
-    conv_kind: Option<&'static str>,
-    class: &'static str,
-    tile: String,
-    cluster: String,
-    a: String,
-    b: String,
-    c: String,
-    d: String,
-    accumulator: &'static str,
-    scalar: &'static str,
-    kernel_schedule: String,
-    epilogue_schedule: String,
-    tile_scheduler: &'static str,
-    epilogue_tile: &'static str,
-    /// The optional arguments, with their commas.
-    options: String,
+pub fn instance(kernel: &Kernel, design: &Design, details: &Details) -> Instance {
+    match kernel.conv_kind {
+        Some(conv_kind) => conv(kernel, conv_kind, design, details),
+        None => gemm(kernel, design, details),
+    }
 }
 
-pub fn instance(kernel: &Kernel, design: &Design, details: &Details) -> Result<Instance> {
-    let (symbol, arguments) = (&kernel.symbol, arguments(kernel, design, details));
-    if kernel.conv_kind.is_some() {
-        return Ok(Instance {
-            headers: &["tilegen/cutlass/v3/conv.cuh"],
-            definition: template("cutlass/v3/conv.tera", &arguments)?,
-            library_headers: &["conv_operation_3x.hpp"],
-            operation: format!("ConvOperation3x<cutlass::conv::device::ConvUniversalAdapter<{symbol}_kernel>>"),
-        });
+fn conv(kernel: &Kernel, conv_kind: ConvKind, design: &Design, details: &Details) -> Instance {
+    let (symbol, arch) = (&kernel.symbol, design.arch_tag);
+    // The tile of an SM100 convolution is its whole cluster's, but the builder wants one instruction's.
+    let ([m, n, _], k) = (design.instruction.shape, kernel.tile[2]);
+    let ([a, b], [c, _]) = (inputs(kernel, design, details), outputs(kernel, details));
+    let [accumulator, scalar] = [kernel.accumulator, design.scalar].map(tags::element);
+    let (cluster, mainloop, epilogue) =
+        (shape(details.cluster), schedules::conv_kernel(design, details), schedules::epilogue(design, details));
+    Instance {
+        headers: &["tilegen/cutlass/v3/conv.cuh"],
+        definition: format!(
+            "struct {symbol}_kernel : tilegen::v3::Conv<
+    cutlass::arch::Sm{arch}, cutlass::conv::Operator::k{conv_kind:?}, {m}, {n}, {k}, {cluster},
+    {a},
+    {b},
+    {c},
+    {accumulator}, {scalar}, {mainloop}, {epilogue}>::Kernel {{}};
+"
+        ),
+        library_headers: &["conv_operation_3x.hpp"],
+        operation: format!("ConvOperation3x<cutlass::conv::device::ConvUniversalAdapter<{symbol}_kernel>>"),
     }
+}
+
+fn gemm(kernel: &Kernel, design: &Design, details: &Details) -> Instance {
+    let (symbol, arch, class) = (&kernel.symbol, design.arch_tag, tags::opcode_class(design.instruction.class));
+    let [tile, cluster] = [kernel.tile, details.cluster].map(shape);
+    let ([a, b], [c, d]) = (inputs(kernel, design, details), outputs(kernel, details));
+    let [accumulator, scalar] = [kernel.accumulator, design.scalar].map(tags::element);
+    let (mainloop, epilogue) = (schedules::gemm_kernel(design, details), schedules::epilogue(design, details));
+    let scheduler = if details.schedule.stream_k { "cutlass::gemm::StreamKScheduler" } else { "void" };
+    let epilogue_tile = match schedules::has_narrow_epilogue(design, details) {
+        true => "tilegen::v3::Shape<128, 64>",
+        false => "cutlass::epilogue::collective::EpilogueTileAuto",
+    };
+    let options = match details.scaling {
+        _ if details.moe => ", void, cutlass::gemm::MoEProblemShape<cute::Shape<int, int, int>>".to_owned(),
+        Some(Scaling::BlockScaled { output_vector: Some(vector), output_factor, output_layout, .. }) => {
+            let factor = tags::element(output_factor.unwrap_or(DataType::Ue8m0));
+            let layout = tags::layout(output_layout.unwrap_or(Layout::RowMajor));
+            format!(", tilegen::v3::ScaleFactors<{factor}, {layout}, {vector}>")
+        }
+        _ => String::new(),
+    };
+    let (library_headers, operation) = library_operation(design, details);
+    Instance {
+        headers: &["tilegen/cutlass/v3/gemm.cuh"],
+        definition: format!(
+            "struct {symbol}_kernel : tilegen::v3::Gemm<
+    cutlass::arch::Sm{arch}, {class}, {tile}, {cluster},
+    {a},
+    {b},
+    {c},
+    {d},
+    {accumulator}, {scalar}, {mainloop}, {epilogue},
+    {scheduler}, {epilogue_tile}{options}>::Kernel {{}};
+"
+        ),
+        library_headers,
+        operation: [operation, "<cutlass::gemm::device::GemmUniversalAdapter<", symbol, "_kernel>>"].concat(),
+    }
+}
+
+/// The class that wraps a GEMM in CUTLASS's library, after the headers that it needs.
+fn library_operation(design: &Design, details: &Details) -> (&'static [&'static str], &'static str) {
     const ADAPTER: &str = "cutlass/gemm/device/gemm_universal_adapter.h";
     const PLAIN: &str = "gemm_operation_3x.hpp";
     // It defines a macro that the other operations use, and that the plain one undefines.
     const UTIL: &str = "cutlass/library/util.h";
-    let sparse = design.instruction.class.is_sparse();
-    let (variety, headers): (_, &[_]) = match details.scaling {
-        Some(Scaling::BlockScaled { .. }) => (
-            if sparse { "BlockScaledSparse" } else { "BlockScaled" },
-            &[ADAPTER, PLAIN, UTIL, "block_scaled_gemm_operation_3x.hpp"],
-        ),
-        Some(Scaling::Blockwise { .. }) => ("Blockwise", &[ADAPTER, PLAIN, UTIL, "blockwise_gemm_operation_3x.hpp"]),
-        _ if sparse => ("Sparse", &[ADAPTER, PLAIN, UTIL, "sparse_gemm_operation_3x.hpp"]),
-        _ => ("", &[ADAPTER, PLAIN]),
-    };
-    let (grouped, moe) = (if details.grouped { "Grouped" } else { "" }, if details.moe { "MoeGrouped" } else { "" });
-    Ok(Instance {
-        headers: &["tilegen/cutlass/v3/gemm.cuh"],
-        definition: template("cutlass/v3/gemm.tera", &arguments)?,
-        library_headers: if details.grouped || details.moe {
-            &[ADAPTER, PLAIN, UTIL, "grouped_gemm_operation_3x.hpp"]
-        } else {
-            headers
-        },
-        operation: format!(
-            "{grouped}{variety}{moe}GemmUniversal3xOperation<cutlass::gemm::device::GemmUniversalAdapter<{symbol}_kernel>>"
-        ),
-    })
-}
-
-fn arguments<'a>(kernel: &'a Kernel, design: &Design, details: &Details) -> Arguments<'a> {
-    let list = |[m, n, k]: [u32; 3]| format!("{m}, {n}, {k}");
-    let [a, b] = inputs(kernel, design, details);
-    let [c, d] = [(kernel.c, 0), (details.d, 1)].map(|(tensor, index)| {
-        operand(tags::element(tensor.element), &layout(tensor, details), details.epilogue_alignments[index])
-    });
-    Arguments {
-        symbol: &kernel.symbol,
-        arch_tag: design.arch_tag,
-        conv_kind: kernel.conv_kind.map(|kind| match kind {
-            ConvKind::Fprop => "Fprop",
-            ConvKind::Dgrad => "Dgrad",
-            ConvKind::Wgrad => "Wgrad",
-        }),
-        class: tags::opcode_class(design.instruction.class),
-        // The tile of an SM100 convolution is its whole cluster's, but the builder wants one instruction's.
-        tile: list(match (kernel.conv_kind, design.instruction.shape) {
-            (Some(_), [m, n, _]) => [m, n, kernel.tile[2]],
-            _ => kernel.tile,
-        }),
-        cluster: list(details.cluster),
-        a,
-        b,
-        c,
-        d,
-        accumulator: tags::element(kernel.accumulator),
-        scalar: tags::element(design.scalar),
-        kernel_schedule: match kernel.conv_kind {
-            Some(_) => schedules::conv_kernel(design, details),
-            None => schedules::gemm_kernel(design, details),
-        },
-        epilogue_schedule: schedules::epilogue(design, details),
-        tile_scheduler: if details.schedule.stream_k { "cutlass::gemm::StreamKScheduler" } else { "void" },
-        epilogue_tile: if schedules::has_narrow_epilogue(design, details) {
-            "tilegen::v3::Shape<128, 64>"
-        } else {
-            "cutlass::epilogue::collective::EpilogueTileAuto"
-        },
-        options: match details.scaling {
-            _ if details.moe => ", void, cutlass::gemm::MoEProblemShape<cute::Shape<int, int, int>>".to_owned(),
-            Some(Scaling::BlockScaled { output_vector: Some(vector), output_factor, output_layout, .. }) => {
-                let factor = tags::element(output_factor.unwrap_or(DataType::Ue8m0));
-                let layout = tags::layout(output_layout.unwrap_or(Layout::RowMajor));
-                format!(", tilegen::v3::ScaleFactors<{factor}, {layout}, {vector}>")
-            }
-            _ => String::new(),
-        },
+    const GROUPED: &[&str] = &[ADAPTER, PLAIN, UTIL, "grouped_gemm_operation_3x.hpp"];
+    const SCALED: &[&str] = &[ADAPTER, PLAIN, UTIL, "block_scaled_gemm_operation_3x.hpp"];
+    const BLOCKWISE: &[&str] = &[ADAPTER, PLAIN, UTIL, "blockwise_gemm_operation_3x.hpp"];
+    const SPARSE: &[&str] = &[ADAPTER, PLAIN, UTIL, "sparse_gemm_operation_3x.hpp"];
+    let (Details { grouped, moe, .. }, sparse) = (*details, design.instruction.class.is_sparse());
+    match details.scaling {
+        Some(Scaling::BlockScaled { .. }) if grouped => (GROUPED, "GroupedBlockScaledGemmUniversal3xOperation"),
+        Some(Scaling::BlockScaled { .. }) if moe => (GROUPED, "BlockScaledMoeGroupedGemmUniversal3xOperation"),
+        Some(Scaling::BlockScaled { .. }) if sparse => (SCALED, "BlockScaledSparseGemmUniversal3xOperation"),
+        Some(Scaling::BlockScaled { .. }) => (SCALED, "BlockScaledGemmUniversal3xOperation"),
+        Some(Scaling::Blockwise { .. }) if grouped => (GROUPED, "GroupedBlockwiseGemmUniversal3xOperation"),
+        Some(Scaling::Blockwise { .. }) => (BLOCKWISE, "BlockwiseGemmUniversal3xOperation"),
+        _ if grouped => (GROUPED, "GroupedGemmUniversal3xOperation"),
+        _ if moe => (GROUPED, "MoeGroupedGemmUniversal3xOperation"),
+        _ if sparse => (SPARSE, "SparseGemmUniversal3xOperation"),
+        _ => (&[ADAPTER, PLAIN], "GemmUniversal3xOperation"),
     }
 }
 
+fn shape([m, n, k]: [u32; 3]) -> String {
+    format!("tilegen::v3::Shape<{m}, {n}, {k}>")
+}
+
+/// C and D.
+fn outputs(kernel: &Kernel, details: &Details) -> [Argument; 2] {
+    let [c, d] = details.epilogue_alignments;
+    [(kernel.c, c), (details.d, d)].map(|(tensor, alignment)| Argument::new(Operand { alignment, ..tensor }, details))
+}
+
 /// A and B, whose element or layout tells the builder how they are scaled.
-fn inputs(kernel: &Kernel, design: &Design, details: &Details) -> [String; 2] {
+fn inputs(kernel: &Kernel, design: &Design, details: &Details) -> [Argument; 2] {
     [("A", kernel.a, details.conjugate[0]), ("B", kernel.b, details.conjugate[1])].map(|(side, tensor, conjugate)| {
-        let (mut element, mut layout) = (tags::element(tensor.element).to_owned(), layout(tensor, details));
+        let Argument { mut element, mut layout, alignment } = Argument::new(tensor, details);
         match details.scaling {
             Some(Scaling::BlockScaled { factor, .. }) => {
-                element = format!("cute::tuple<{element}, {}>", tags::element(factor));
+                element = format!("cute::tuple<{element}, {}>", tags::element(factor)).into();
                 if design.arch_tag == 120 {
-                    element = format!("tilegen::v3::WithIntVectorSize<{element}>");
+                    element = format!("tilegen::v3::WithIntVectorSize<{element}>").into();
                 }
             }
             Some(Scaling::Blockwise { block: [m, n, k] }) => {
                 let config = format!("cutlass::detail::Sm{}BlockwiseScaleConfig<{m}, {n}, {k}>", design.arch_tag);
-                layout = format!("tilegen::v3::Blockwise{side}<{layout}, {config}>");
+                layout = format!("tilegen::v3::Blockwise{side}<{layout}, {config}>").into();
             }
             Some(Scaling::MixedInput { widening, shuffled }) if side == "A" => {
-                element = widened(element, kernel.b.element, widening);
+                element = widened(&element, kernel.b.element, widening).into();
                 if shuffled {
-                    layout = format!("tilegen::v3::ShuffledA<{layout}, {}>", tensor.element.bits());
+                    layout = format!("tilegen::v3::ShuffledA<{layout}, {}>", tensor.element.bits()).into();
                 }
             }
             _ if design.instruction.operation == MathOperation::Complex => {
-                element = format!("cute::tuple<{element}, cute::{}>", if conjugate { "conjugate" } else { "identity" });
+                element = format!("cute::tuple<{element}, cute::{}>", if conjugate { "conjugate" } else { "identity" })
+                    .into();
             }
             _ => {}
         }
-        operand(&element, &layout, tensor.alignment)
+        Argument { element, layout, alignment }
     })
 }
 
 /// A narrow element with the types of its scale and zero point.
-fn widened(narrow: String, wide: DataType, widening: Widening) -> String {
+fn widened(narrow: &str, wide: DataType, widening: Widening) -> String {
     let scale = tags::element(wide);
     match widening {
-        Widening::Convert => narrow,
+        Widening::Convert => narrow.to_owned(),
         // Integers become FP8 through a table of eight scaled values.
         Widening::Scale if wide.bits() == 8 => format!("cute::tuple<{narrow}, cutlass::Array<{scale}, 8>>"),
         Widening::Scale => format!("cute::tuple<{narrow}, {scale}>"),
@@ -169,10 +167,26 @@ fn widened(narrow: String, wide: DataType, widening: Widening) -> String {
     }
 }
 
-fn layout(tensor: Operand, details: &Details) -> String {
-    [tags::layout(tensor.layout), if details.grouped { "*" } else { "" }].concat()
+/// A `tilegen::v3::Operand`.
+struct Argument {
+    element: Cow<'static, str>,
+    layout: Cow<'static, str>,
+    alignment: u32,
 }
 
-fn operand(element: &str, layout: &str, alignment: u32) -> String {
-    format!("tilegen::v3::Operand<{element}, {layout}, {alignment}>")
+impl Argument {
+    fn new(tensor: Operand, details: &Details) -> Self {
+        let layout = tags::layout(tensor.layout);
+        Self {
+            element: tags::element(tensor.element).into(),
+            layout: if details.grouped { [layout, "*"].concat().into() } else { layout.into() },
+            alignment: tensor.alignment,
+        }
+    }
+}
+
+impl Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "tilegen::v3::Operand<{}, {}, {}>", self.element, self.layout, self.alignment)
+    }
 }
