@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    io::{BufWriter, ErrorKind, Write},
+    io::{self, BufWriter, ErrorKind, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::{
@@ -25,6 +25,8 @@ use crate::{bad_input, fingerprint::hash, folder, input::some_of};
 const STATE: &str = ".tilegen";
 const RECORD: &str = ".tilegen/files";
 const SCRATCH: &str = ".tilegen/scratch";
+/// Where files wait for the commit, laid out as in the folder itself.
+const STAGE: &str = ".tilegen/scratch/stage";
 
 /// The folders that `generate` fills, and those that `build` adds. Users may make any of them a link.
 const GENERATED: [&str; 4] = ["src/", "include/", "package/", "python/"];
@@ -51,10 +53,6 @@ struct Run {
     files: BTreeMap<String, Hash>,
     /// The lines that the record lacks.
     unrecorded: String,
-    /// The number of a temporary file, and the path that it waits to take.
-    waiting: Vec<(usize, String)>,
-    /// For each folder that is written to and does not exist yet, the temporary folder that waits to take its path.
-    new_folders: BTreeMap<String, Option<usize>>,
     in_the_way: Vec<String>,
 }
 
@@ -76,7 +74,7 @@ impl Output {
             }
         }
         folder::remove(&root.join(SCRATCH))?;
-        fs::create_dir(root.join(SCRATCH))?;
+        fs::create_dir_all(root.join(STAGE))?;
         let (taken_over, run, temporaries) = Default::default();
         Ok(Self { root, earlier, taken_over, run, is_committed: false, record, temporaries, _lock: lock })
     }
@@ -99,26 +97,22 @@ impl Output {
     /// Makes `path`, relative to the folder, hold `contents`.
     pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         let contents = contents.as_ref();
-        let digest = blake3::hash(contents);
-        let Some(draft) = self.place_in_new_folder(path)? else {
-            return self.put(path, digest, |temporary| fs::write(temporary, contents));
-        };
-        fs::write(draft, contents)?;
-        self.note(path, digest, None)
+        self.put(path, blake3::hash(contents), |temporary| fs::write(temporary, contents))
     }
 
     /// Like [`Self::write`], for another file. The copy is executable if that is, and has this process's umask.
     pub fn copy(&self, path: &str, source: &Path) -> Result<()> {
         self.put(path, hash(source)?, |temporary| {
             let mode = if fs::metadata(source)?.mode() & 0o100 != 0 { 0o777 } else { 0o666 };
-            let mut copy = std::fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(temporary)?;
-            std::io::copy(&mut fs::File::open(source)?.into_file(), &mut copy).map(drop)
+            let mut copy =
+                std::fs::OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(temporary)?;
+            io::copy(&mut fs::File::open(source)?.into_file(), &mut copy).map(drop)
         })
     }
 
     /// Like [`Self::write`], for contents too large to hold in memory.
     pub fn stream(&self, path: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let draft = self.temporary(self.next_temporary());
+        let draft = self.temporary();
         let mut writer = BufWriter::new(fs::File::create(&draft)?);
         fill(&mut writer)?;
         writer.flush()?;
@@ -133,8 +127,11 @@ impl Output {
 
     /// Puts the files in place, unless one of the user's is in the way of any. Later writes take effect at once.
     pub fn commit(&mut self) -> Result<()> {
-        self.is_committed = true;
-        self.flush()
+        self.admit()?;
+        if !std::mem::replace(&mut self.is_committed, true) {
+            install(&self.root.join(STAGE), &self.root)?;
+        }
+        Ok(())
     }
 
     /// Commits, and removes the files of earlier runs that this run did not write, unless someone has changed them.
@@ -151,9 +148,9 @@ impl Output {
         }
         let record: String = run.files.iter().map(|(path, digest)| record_line(path, *digest)).collect();
         if hash(self.record.path())? != blake3::hash(record.as_bytes()) {
-            let number = self.next_temporary();
-            fs::write(self.temporary(number), record)?;
-            self.install(&self.temporary(number), RECORD)?;
+            let temporary = self.temporary();
+            fs::write(&temporary, record)?;
+            fs::rename(temporary, self.record.path())?;
         }
         Ok(())
     }
@@ -181,39 +178,26 @@ impl Output {
         self.run.lock().expect("no writer panics")
     }
 
-    fn put(&self, path: &str, digest: Hash, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
-        let number = self.needs_writing(path, Some(digest))?.then(|| self.next_temporary());
-        number.map_or(Ok(()), |number| fill(&self.temporary(number)))?;
-        self.note(path, digest, number)
-    }
-
-    /// Nothing can be in the way in a new folder, so it is filled aside and moved whole. With many thousands of files,
-    /// that halves the file system's work.
-    fn place_in_new_folder(&self, path: &str) -> Result<Option<PathBuf>> {
-        let Some((folder, name)) = path.rsplit_once('/').filter(|_| !self.is_committed && is_plain(path)) else {
-            return Ok(None);
-        };
-        let mut run = self.run();
-        if !run.new_folders.contains_key(folder) {
-            let is_new =
-                self.root.join(folder).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-            let number = is_new.then(|| self.next_temporary());
-            number.map_or(Ok(()), |number| fs::create_dir(self.temporary(number)))?;
-            run.new_folders.insert(folder.to_owned(), number);
-        }
-        Ok(run.new_folders[folder].map(|number| self.temporary(number).join(name)))
-    }
-
-    /// `number` is that of the temporary file that waits to take `path`, if there is one.
-    fn note(&self, path: &str, digest: Hash, number: Option<usize>) -> Result<()> {
+    fn put(&self, path: &str, digest: Hash, fill: impl Fn(&Path) -> io::Result<()>) -> Result<()> {
+        let needs_writing = self.needs_writing(path, Some(digest))?;
         let mut run = self.run();
         run.files.insert(path.to_owned(), digest);
-        run.waiting.extend(number.map(|number| (number, path.to_owned())));
         if !self.was_written(path, digest) {
             run.unrecorded += &record_line(path, digest);
         }
         drop(run);
-        if self.is_committed { self.flush() } else { Ok(()) }
+        if self.is_committed {
+            self.admit()?;
+        }
+        match (needs_writing, self.is_committed) {
+            (false, _) => Ok(()),
+            (true, false) => Ok(making_folders(&self.root.join(STAGE).join(path), fill)?),
+            (true, true) => {
+                let temporary = self.temporary();
+                fill(&temporary)?;
+                Ok(making_folders(&self.root.join(path), |file| install(&temporary, file))?)
+            }
+        }
     }
 
     /// Whether `path` does not hold `digest` yet. Notes it if what it holds is the user's.
@@ -236,7 +220,8 @@ impl Output {
         self.earlier.get(path).is_some_and(|digests| digests.contains(&digest))
     }
 
-    fn flush(&self) -> Result<()> {
+    /// Refuses to go on if anything is in the way, and else records the files that are about to appear.
+    fn admit(&self) -> Result<()> {
         let mut run = self.run();
         if !run.in_the_way.is_empty() {
             return Err(bad_input!(
@@ -246,14 +231,7 @@ impl Output {
                 some_of(run.in_the_way.iter().sorted())
             ));
         }
-        (&self.record).write_all(std::mem::take(&mut run.unrecorded).as_bytes())?;
-        // In order, so a folder comes before those inside it.
-        for (folder, number) in std::mem::take(&mut run.new_folders) {
-            number.map_or(Ok(()), |number| self.install(&self.temporary(number), &folder))?;
-        }
-        std::mem::take(&mut run.waiting)
-            .into_iter()
-            .try_for_each(|(number, path)| self.install(&self.temporary(number), &path))
+        Ok((&self.record).write_all(std::mem::take(&mut run.unrecorded).as_bytes())?)
     }
 
     /// Whether a recorded path leads through no link but one of our own folders. The record may have been tampered with.
@@ -263,34 +241,39 @@ impl Output {
         is_plain(path) && real(own).is_some_and(|folder| real(path) == Some(folder.join(&path[own.len()..])))
     }
 
-    fn next_temporary(&self) -> usize {
-        self.temporaries.fetch_add(1, Ordering::Relaxed)
+    fn temporary(&self) -> PathBuf {
+        self.root.join(SCRATCH).join(self.temporaries.fetch_add(1, Ordering::Relaxed).to_string())
     }
+}
 
-    fn temporary(&self, number: usize) -> PathBuf {
-        self.root.join(SCRATCH).join(number.to_string())
+/// Moves a file, or merges a folder, into place. A new folder takes one rename, however many files it holds.
+fn install(from: &Path, to: &Path) -> io::Result<()> {
+    let merge = || {
+        let install_child = |child: &PathBuf| install(child, &to.join(child.file_name().unwrap_or_default()));
+        folder::children(from)?.iter().try_for_each(install_child)
+    };
+    if to.is_dir() {
+        return merge();
     }
-
-    fn install(&self, temporary: &Path, path: &str) -> Result<()> {
-        let file = self.root.join(path);
-        let moved = fs::rename(temporary, &file).or_else(|_| {
-            fs::create_dir_all(file.parent().expect("it is below the root"))?;
-            fs::rename(temporary, &file)
-        });
-        match moved {
-            // A folder is a link to another file system.
-            Err(error) if error.kind() == ErrorKind::CrossesDevices && temporary.is_dir() => fs::read_dir(temporary)?
-                .try_for_each(|entry| {
-                    let entry = entry?;
-                    self.install(&entry.path(), &format!("{path}/{}", entry.file_name().display()))
-                }),
-            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                let beside = file.with_file_name(".tilegen-draft");
-                Ok(fs::copy(temporary, &beside).and_then(|_| fs::rename(&beside, &file))?)
+    match fs::rename(from, to) {
+        // A folder above is a link to another file system.
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => match from.is_dir() {
+            true => fs::create_dir(to).and_then(|()| merge()),
+            false => {
+                let beside = to.with_file_name(".tilegen-draft");
+                fs::copy(from, &beside).and_then(|_| fs::rename(&beside, to))
             }
-            moved => Ok(moved?),
-        }
+        },
+        moved => moved,
     }
+}
+
+fn making_folders(file: &Path, create: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    if folder::absent_is_fine(create(file))?.is_none() {
+        fs::create_dir_all(file.parent().expect("it is below the root"))?;
+        create(file)?;
+    }
+    Ok(())
 }
 
 impl Drop for Output {

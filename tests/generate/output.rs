@@ -67,11 +67,14 @@ fn a_file_of_ours_that_someone_replaced_is_theirs() {
 
 #[test]
 fn a_linked_source_folder_loses_its_stale_files() {
-    let folder = folder_with(&[("elsewhere/mine.cu", b"mine"), ("emitted/notes.txt", b"")]);
-    symlink("../elsewhere", folder.path().join("emitted/src")).unwrap();
+    // On another file system, where there is one.
+    let elsewhere = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+    fs::write(elsewhere.path().join("mine.cu"), "mine").unwrap();
+    let folder = folder_with(&[("emitted/notes.txt", b"")]);
+    symlink(elsewhere.path(), folder.path().join("emitted/src")).unwrap();
     succeed(folder.path(), FIRST);
     succeed(folder.path(), SECOND);
-    let mut left = contents(&folder.path().join("elsewhere"));
+    let mut left = contents(elsewhere.path());
     assert!(left.remove("mine.cu").is_some() && left == contents(&clean_run(SECOND).path().join("emitted/src")));
 }
 

@@ -13,10 +13,10 @@ const ORDER: &str = "input folder fingerprint process output abi catalog toolcha
 /// The first word of each path that starts at the crate's root.
 fn imports(source: &str) -> Vec<String> {
     let code = Regex::new("//.*").unwrap().replace_all(source, "");
-    let mut modules = Vec::new();
+    let (tokens, mut modules) = (Regex::new(r"\w+|[{},]").unwrap(), Vec::new());
     for rest in code.split("crate::").skip(1) {
         let (mut depth, mut is_first) = (0, true);
-        for token in Regex::new(r"\w+|[{},]").unwrap().find_iter(rest).map(|token| token.as_str()) {
+        for token in tokens.find_iter(rest).map(|token| token.as_str()) {
             match token {
                 "{" => depth += 1,
                 "}" => depth -= 1,

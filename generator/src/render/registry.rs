@@ -5,9 +5,9 @@ use std::{collections::HashMap, fmt::Display, hash::Hash};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tilegen_manifest::{
-    Arch, DataType, Design, Features, Fusion, Kernel, Manifest, Problem, Takes, Tensor, TensorRule,
+    Arch, Backend, DataType, Design, Features, Fusion, Kernel, Manifest, Problem, Takes, Tensor, TensorRule,
     cutlass::{Api, v2},
     native::Launch,
     shared_memory_kib,
@@ -46,19 +46,17 @@ enum Piece<'a> {
     },
     Namespace,
     Rules {
-        takes: Vec<Value>,
+        first: usize,
+        rules: Vec<String>,
     },
     Architectures {
         architectures: Vec<Vec<String>>,
     },
-    Entries {
-        entries: Vec<Entry<'a>>,
-        linked: bool,
+    /// The initializers of some entries or choices.
+    Rows {
+        rows: Vec<String>,
     },
     Middle,
-    Choices {
-        choices: Vec<String>,
-    },
     Closing {
         name: &'a str,
         entry_count: usize,
@@ -66,28 +64,11 @@ enum Piece<'a> {
     },
 }
 
-/// What entries refer to by index.
+/// What entries refer to by index, since thousands of kernels share a few of each.
 #[derive(Default)]
 struct Shared {
     rules: HashMap<(Takes, DataType), usize>,
     ranges: HashMap<Vec<[u32; 2]>, usize>,
-}
-
-#[derive(Serialize)]
-struct Entry<'a> {
-    name: &'a str,
-    symbol: &'a str,
-    backend: String,
-    conv_kind: String,
-    /// Indices, since thousands of kernels share a few of each.
-    takes: usize,
-    architectures: usize,
-    tile: String,
-    launch: Option<&'a Launch>,
-    fit: String,
-    speed: Option<Speed>,
-    /// Of a kernel with host code.
-    shared_memory: u32,
 }
 
 /// Whether the table refers to the kernels' code.
@@ -113,37 +94,41 @@ pub fn write_table(listing: &dyn Listing, linkage: Linkage, output: &Output) -> 
             |piece: Piece| anyhow::Ok(file.write_all(template("registry/registry.cpp.tera", &piece)?.as_bytes())?);
         let (mut shared, fallbacks) = (Shared::default(), fallbacks(manifest));
         write(Piece::Opening)?;
+        let mut places = Vec::new();
         listing.each_batch(&mut |kernels| {
-            let entries = entries(kernels, &fallbacks, &mut shared);
-            let symbols = entries.iter().filter(|_| linked).map(|entry| (entry.symbol, entry.launch.is_some()));
+            places.extend(registered(kernels).map(|kernel| shared.add(kernel, &fallbacks)));
+            let symbols = registered(kernels).filter(|_| linked);
+            let symbols = symbols.map(|kernel| (kernel.symbol.as_str(), kernel.backend() != Backend::Cutlass));
             write(Piece::Declarations { symbols: symbols.collect() })
         })?;
         write(Piece::Namespace)?;
-        for batch in &in_order(&shared.rules).enumerate().chunks(BATCH) {
-            let fields = |(index, (takes, accumulator)): (_, &(_, _))| takes_fields(index, takes, *accumulator);
-            write(Piece::Rules { takes: batch.map(fields).collect() })?;
+        for (batch, first) in in_order(&shared.rules).chunks(BATCH).into_iter().zip((0..).step_by(BATCH)) {
+            write(Piece::Rules {
+                first,
+                rules: batch.map(|(takes, accumulator)| rules(takes, *accumulator)).collect(),
+            })?;
         }
         let architectures = in_order(&shared.ranges).map(|list| list.iter().map(braces).collect()).collect();
         write(Piece::Architectures { architectures })?;
-        let mut indices: HashMap<_, _> = choices(manifest).map(|(kernel, ..)| (kernel, None)).collect();
+        let choices = choices(manifest);
+        let mut indices: HashMap<_, _> = choices.iter().map(|(kernel, ..)| (*kernel, None)).collect();
         let mut entry_count = 0;
         listing.each_batch(&mut |kernels| {
-            let entries = entries(kernels, &fallbacks, &mut shared);
-            for entry in &entries {
-                if let Some(index) = indices.get_mut(entry.name) {
-                    *index = Some(entry_count);
-                }
+            let mut rows = Vec::new();
+            for kernel in registered(kernels) {
+                indices.get_mut(kernel.name.as_str()).into_iter().for_each(|index| *index = Some(entry_count));
+                rows.push(entry(kernel, places[entry_count], linked));
                 entry_count += 1;
             }
-            write(Piece::Entries { entries, linked })
+            write(Piece::Rows { rows })
         })?;
         write(Piece::Middle)?;
-        for batch in &choices(manifest).chunks(BATCH) {
-            let choice = |(kernel, [architecture, multiprocessors], problem): (&str, [u32; 2], _)| {
+        for batch in choices.chunks(BATCH) {
+            let choice = |&(kernel, [architecture, multiprocessors], problem): &(&str, [u32; 2], _)| {
                 let index = indices[kernel].with_context(|| format!("the chosen `{kernel}` is not in the registry"))?;
-                anyhow::Ok(format!("{index}, {architecture}, {multiprocessors}, {}", initializer(problem)))
+                anyhow::Ok(format!("{{{index}, {architecture}, {multiprocessors}, {}}}", initializer(problem)))
             };
-            write(Piece::Choices { choices: batch.map(choice).try_collect()? })?;
+            write(Piece::Rows { rows: batch.iter().map(choice).try_collect()? })?;
         }
         let shared_memory = Arch::known().map(|arch| [arch.version, shared_memory_kib(arch.version)]);
         write(Piece::Closing {
@@ -154,41 +139,51 @@ pub fn write_table(listing: &dyn Listing, linkage: Linkage, output: &Output) -> 
     })
 }
 
-/// Each kernel's name, with the architecture and multiprocessors, and the problem that it is chosen for. The rows'
-/// kernels come first and are for any number of multiprocessors, so tuned ones override them.
-fn choices(manifest: &Manifest) -> impl Iterator<Item = (&str, [u32; 2], &Problem)> {
+/// Each kernel's name, with the architecture and multiprocessors, and the problem that it is chosen for, in the order
+/// that select.h searches. A row's kernel is for any number of multiprocessors, and a tuned one after it overrides it.
+fn choices(manifest: &Manifest) -> Vec<(&str, [u32; 2], &Problem)> {
     let rows = manifest.problems.iter().flat_map(|row| {
         row.kernels.iter().map(|(architecture, kernel)| (kernel.as_str(), [architecture.version, 0], &row.problem))
     });
     let tuned = manifest.choices.iter();
-    rows.chain(tuned.map(|it| (it.kernel.as_str(), [it.gpu.architecture, it.gpu.multiprocessors], &it.problem)))
+    let tuned = tuned.map(|it| (it.kernel.as_str(), [it.gpu.architecture, it.gpu.multiprocessors], &it.problem));
+    rows.chain(tuned).sorted_by_key(|(.., it)| [it.n, it.c, it.k, it.input_size[1], it.input_size[2]]).collect()
 }
 
-fn entries<'a>(kernels: &'a [Kernel], fallbacks: &Fallbacks, Shared { rules, ranges }: &mut Shared) -> Vec<Entry<'a>> {
-    let entries = kernels.iter().filter_map(|kernel| {
-        let (takes, conv_kind) = (kernel.takes.as_ref()?, kernel.conv_kind?);
-        Some(Entry {
-            name: &kernel.name,
-            symbol: &kernel.symbol,
-            backend: constant(kernel.backend()),
-            conv_kind: constant(conv_kind),
-            takes: index_in(rules, (takes.clone(), kernel.accumulator)),
-            architectures: index_in(ranges, architecture_ranges(kernel, fallbacks)),
-            tile: braces(kernel.tile),
-            launch: match &kernel.design {
-                Design::Native(design) => Some(&design.launch),
-                Design::Cutlass(_) => None,
-                Design::Reference => Some(&REFERENCE_LAUNCH),
-            },
-            fit: braces(fit(kernel)),
-            speed: match &kernel.design {
-                Design::Cutlass(design) => Some(Speed::of(design)),
-                _ => None,
-            },
-            shared_memory: staged_bytes(kernel),
-        })
-    });
-    entries.collect()
+fn registered(kernels: &[Kernel]) -> impl Iterator<Item = &Kernel> {
+    kernels.iter().filter(|kernel| kernel.takes.is_some())
+}
+
+impl Shared {
+    /// Returns the indices of a registered kernel's rules and architectures.
+    fn add(&mut self, kernel: &Kernel, fallbacks: &Fallbacks) -> [usize; 2] {
+        let rules = (kernel.takes.clone().expect("it is registered"), kernel.accumulator);
+        [index_in(&mut self.rules, rules), index_in(&mut self.ranges, architecture_ranges(kernel, fallbacks))]
+    }
+}
+
+/// An `Entry`.
+fn entry(kernel: &Kernel, [rules, ranges]: [usize; 2], linked: bool) -> String {
+    let code = if linked { format!("&{}", kernel.symbol) } else { "nullptr".to_owned() };
+    let on_device = |launch: &Launch| {
+        let Launch { threads, shared_memory, blocks_per_multiprocessor: blocks, passes, workspace_per_block, .. } =
+            launch;
+        let later = braces(launch.later_block.iter().flat_map(|block| [block.threads, block.shared_memory]));
+        let launch = format!("{code}, {threads}, {shared_memory}, {blocks}, {passes}, {workspace_per_block}, {later}");
+        format!("{{{launch}}}, {}, nullptr, {{}}", braces(fit(kernel)))
+    };
+    let start = match &kernel.design {
+        Design::Native(design) => on_device(&design.launch),
+        Design::Reference => on_device(&REFERENCE_LAUNCH),
+        Design::Cutlass(design) => {
+            let Speed { products_per_cycle, packs_taps, is_analytic, stages, warps } = Speed::of(design);
+            let speed = format!("{products_per_cycle}, {packs_taps}, {is_analytic}, {stages}, {warps}");
+            format!("{{nullptr, 0, {}, 0, 0, 0, {{}}}}, {{}}, {code}, {{{speed}}}", staged_bytes(kernel))
+        }
+    };
+    let (backend, conv_kind) = (constant(kernel.backend()), constant(kernel.conv_kind.expect("it is registered")));
+    let description = format!("{{\"{}\", {backend}, {conv_kind}}}", kernel.name);
+    format!("{{{description}, &kTakes{rules}, kArchitectures{ranges}, {}, {start}}}", braces(kernel.tile))
 }
 
 /// The index of `item` in `distinct`, where it is added if it is new.
@@ -227,29 +222,21 @@ fn staged_bytes(kernel: &Kernel) -> u32 {
     design.stages * k * (m * kernel.a.element.bits() + n * kernel.b.element.bits()) / 8
 }
 
-fn takes_fields(index: usize, takes: &Takes, accumulator: DataType) -> Value {
-    let tensor = |rule: TensorRule| {
-        json!({
-            "element": constant(rule.element),
-            "layout": rule.layout.map_or("kEitherLayout".to_owned(), constant),
-            "alignment": rule.alignment,
-            "pitched": rule.pitched,
-        })
+/// A `Takes`.
+fn rules(takes: &Takes, accumulator: DataType) -> String {
+    let tensor = |TensorRule { element, layout, alignment, pitched }| {
+        let layout = layout.map_or("kEitherLayout".to_owned(), constant);
+        format!("{{{}, {layout}, {alignment}, {pitched}}}", constant(element))
     };
-    json!({
-        "index": index,
-        "max_rank": takes.max_rank,
-        "accumulator": constant(accumulator),
-        "tensors": ([takes.input, takes.filter, takes.output].map(tensor)),
-        "channels": takes.channels.unwrap_or(0),
-    "output_channels": takes.output_channels.unwrap_or(0),
-        "filter_size": braces(takes.filter_size.unwrap_or_default()),
-        "stride": braces(takes.stride.unwrap_or_default()),
-        "dilation": braces(takes.dilation.unwrap_or_default()),
-        "max_tensor_bytes": takes.max_tensor_bytes.unwrap_or(0),
-        "grouping": takes.grouping,
-        "full_epilogue": takes.fusion == Fusion::Full,
-    })
+    braces(itertools::chain!(
+        [takes.max_rank.to_string(), constant(accumulator)],
+        [braces([takes.input, takes.filter, takes.output].map(tensor))],
+        [takes.channels, takes.output_channels].map(|count| count.unwrap_or(0).to_string()),
+        [takes.filter_size, takes.stride, takes.dilation].map(|triple| braces(triple.unwrap_or_default())),
+        [format!("{}u", takes.max_tensor_bytes.unwrap_or(0))],
+        [format!("Grouping::{}", json!(takes.grouping).as_str().expect("it is a word"))],
+        [(takes.fusion == Fusion::Full).to_string()],
+    ))
 }
 
 /// A `tilegen_problem`.
@@ -259,7 +246,7 @@ fn initializer(problem: &Problem) -> String {
         [problem.input_size, problem.filter_size, problem.stride, problem.dilation, problem.pad_begin, problem.pad_end];
     let tensor =
         |tensor: Tensor| braces([constant(tensor.element), constant(tensor.layout), tensor.row_pitch.to_string()]);
-    let optional = |element: Option<DataType>| element.map_or(constant("no_type"), constant);
+    let optional = |element: Option<DataType>| constant(element.map_or("no_type", Into::into));
     braces(itertools::chain!(
         [constant(conv_kind)],
         [n, c, k, groups].map(|size| size.to_string()),
@@ -271,8 +258,10 @@ fn initializer(problem: &Problem) -> String {
 }
 
 /// The C enumerator for a word of the vocabulary.
-fn constant(word: impl Display) -> String {
-    format!("TILEGEN_{word}").to_ascii_uppercase()
+fn constant(word: impl Into<&'static str>) -> String {
+    let mut constant = ["TILEGEN_", word.into()].concat();
+    constant.make_ascii_uppercase();
+    constant
 }
 
 fn braces(items: impl IntoIterator<Item = impl Display>) -> String {

@@ -26,15 +26,15 @@ pub struct Cost {
 }
 
 /// What the cost model knows of a CUTLASS kernel, beyond its tile.
-#[derive(Clone, Copy, serde::Serialize)]
+#[derive(Clone, Copy)]
 pub struct Speed {
-    products_per_cycle: u32,
+    pub products_per_cycle: u32,
     /// Or else it pads the channels of each filter tap to a whole step.
-    packs_taps: bool,
+    pub packs_taps: bool,
     /// Whether it works out each address anew.
-    is_analytic: bool,
-    stages: u32,
-    warps: u32,
+    pub is_analytic: bool,
+    pub stages: u32,
+    pub warps: u32,
 }
 
 impl Speed {

@@ -1,6 +1,8 @@
 // Picks a kernel for a valid problem.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -31,10 +33,19 @@ inline bool same_problem(const tilegen_problem& a, const tilegen_problem& b) {
   return memcmp(&a, &b, reinterpret_cast<const char*>(&last + 1) - reinterpret_cast<const char*>(&a)) == 0;
 }
 
+// What the table of choices is sorted by.
+inline std::array<int32_t, 5> order(const tilegen_problem& problem) {
+  return {problem.n, problem.c, problem.k, problem.input_size[1], problem.input_size[2]};
+}
+
 // The winner on this very model of GPU, or else the last choice for its architecture; -1 if there is none.
 inline int32_t chosen_kernel(const Tables& tables, const Question& question) {
   int32_t found = -1;
-  for (const Choice* choice = tables.choices; choice != tables.choices + tables.choice_count; ++choice) {
+  const auto place = order(question.problem);
+  const Choice* end = tables.choices + tables.choice_count;
+  const auto is_before = [&](const Choice& choice) { return order(choice.problem) < place; };
+  for (auto choice = std::partition_point(tables.choices, end, is_before);
+       choice != end && order(choice->problem) == place; ++choice) {
     Verdict silent;
     if (choice->architecture == question.target.architecture && same_problem(choice->problem, question.problem) &&
         question.taken_by(silent, tables.entries[choice->kernel])) {
