@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -61,7 +60,7 @@ def microseconds(step: Callable[[], object]) -> float:
         return (time.perf_counter() - start) / steps
 
     steps = max(2, round(TURN_SECONDS / turn(2)))
-    return 1e6 * statistics.median(turn(steps) for _ in range(5))
+    return 1e6 * min(turn(steps) for _ in range(5))
 
 
 def profile(step: Callable[[], object]) -> str:
@@ -77,7 +76,7 @@ def profile(step: Callable[[], object]) -> str:
 
 
 def contend(case: Case, compiler: str, lock_file: Path, details: Path | None, parent: Any) -> None:
-    """Sends its figures with a CUDA graph, waits until the processors are quiet, and sends its time without one."""
+    """Sends its first figures, waits until all have compiled, and sends the times that count."""
     torch.cuda.set_stream(torch.cuda.Stream())
     lock = GpuLock(lock_file)
     model, x = model_and_input(case.model)
@@ -122,4 +121,4 @@ def contend(case: Case, compiler: str, lock_file: Path, details: Path | None, pa
             (details / f"{'-'.join(case)}-{compiler}.txt").write_text(text)
     parent.recv()
     with lock.alone():
-        parent.send({"plain_us": microseconds(step)})
+        parent.send({"graph_us": microseconds(graph.replay), "plain_us": microseconds(step)})

@@ -5,7 +5,8 @@ Needs a GPU, torchvision and the installed package:
   python bench/models/run.py --modes inference training --dtypes f16 f32
 
 Models are compiled side by side and timed one at a time, as a CUDA graph of the whole step and without one. The peer
-is the faster of Inductor with and without freezing. A training step is the forward and the backward pass.
+is the faster of Inductor with and without freezing. A training step is the forward and the backward pass. A time is
+the least of five turns of 20 ms.
 """
 
 import argparse

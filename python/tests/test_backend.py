@@ -11,6 +11,7 @@ from tilegen import torch_device
 from tilegen.compiler import backend, building
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.utils import counters
 from torch._inductor.decomposition import select_decomp_table
 from torch.nn import functional as F
 
@@ -179,13 +180,17 @@ def test_inductor_runs_it_with_new_sizes_weights_and_statistics(launches):
     assert launches.call_count == 2 * 6
 
 
-def test_inductor_trains_it_in_channels_first(launches):
+def test_inductor_trains_it_in_channels_first_and_then_finds_it_cached(launches):
     model = on_device(nn.Sequential(conv(3, 72), nn.ReLU(), conv(72, 2, 1)), channels_last=False)
     x = images(2, 3, 5, 4, channels_last=False)
     ours, theirs = results(model, x, torch.compile(model, backend="tilegen", options=ALWAYS)), results(model, x)
     assert_close(ours, theirs)
     assert ours[0].stride() == theirs[0].stride()
     assert launches.call_count == 6
+    torch.compiler.reset()
+    counters.clear()
+    assert_close(results(model, x, torch.compile(model, backend="tilegen", options=ALWAYS)), theirs)
+    assert counters["inductor"]["fxgraph_cache_hit"] == 2 and launches.call_count == 12
 
 
 def test_a_residual_that_is_read_later_or_belongs_to_the_caller_is_kept():

@@ -1,7 +1,6 @@
 """All that the package asks of PyTorch's CUDA device."""
 
 import functools
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -11,8 +10,8 @@ from torch import Tensor
 TYPE = "cuda"
 _IS_NVIDIA = torch.version.hip is None
 
-# Long enough for the host to queue a turn's calls meanwhile, in clock cycles.
-_HEAD_START = 1_000_000
+# The GPU idles for so many cycles while the host queues a turn's calls, and longer if it then had to wait for the host.
+_HEAD_START, _LONGEST_HEAD_START = 500_000, 32_000_000
 _TURNS, _CALLS = 4, 4
 
 
@@ -61,16 +60,21 @@ def microseconds(call: Callable[[], object]) -> float:
     """The time that a call takes on the current GPU, without the host's."""
     call()
     start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    least = math.inf
-    for _ in range(_TURNS):
-        torch.cuda._sleep(_HEAD_START)
+    times: list[float] = []
+    head_start = _HEAD_START
+    while len(times) < _TURNS:
+        torch.cuda._sleep(head_start)
         start.record()
         for _ in range(_CALLS):
             call()
         stop.record()
+        has_waited = start.query()
         stop.synchronize()
-        least = min(least, start.elapsed_time(stop) * 1e3 / _CALLS)
-    return least
+        if has_waited and head_start < _LONGEST_HEAD_START:
+            head_start *= 2
+        else:
+            times.append(start.elapsed_time(stop) * 1e3 / _CALLS)
+    return min(times)
 
 
 def has_cudnn() -> bool:

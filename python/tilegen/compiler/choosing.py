@@ -62,7 +62,7 @@ def _hopeless(match: Match) -> str | None:
         return None
     if math.prod(y) * math.prod(weight[1:]) > _MOST_PRODUCTS * (math.prod(x) + math.prod(y)):
         return "it has many channels, and is bound by arithmetic"
-    return None if match.tail.saves_pass() else "it has many channels, and no epilogue that would save a pass"
+    return None if match.saves_pass else "it has many channels, and no epilogue that would save a pass"
 
 
 class _Timings:
@@ -75,7 +75,7 @@ class _Timings:
         self._saved = len(self._times)
 
     def of(self, match: Match, plan: Plan) -> torch_race.Times | str:
-        terms = match.tail.saves_pass(), match.is_linear
+        terms = match.saves_pass, match.is_linear
         key = building.digest(match.convolution, terms)
         if key not in self._times:
             if isinstance(times := torch_race.race(plan, *terms), str):

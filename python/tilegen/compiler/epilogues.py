@@ -1,5 +1,6 @@
 """Finds the work after a convolution that a kernel's epilogue can do."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import torch
@@ -42,9 +43,9 @@ class Tail(NamedTuple):
         scale = torch.float32 if scales else None
         return Epilogue(scale, bias, self.residual is not None, self.activation, self.negative_slope)
 
-    def saves_pass(self) -> bool:
-        """Whether Inductor would need a kernel of its own for this, and not do it on the way to something else."""
-        return self.epilogue() != Epilogue() and _is_stored(self.end)
+    def saves_pass(self, residuals: Collection[Node | None]) -> bool:
+        """Whether it does anything, and its result must be in memory, as another layer's residual must."""
+        return self.epilogue() != Epilogue() and (self.end in residuals or _is_stored(self.end))
 
 
 def tail_of(layer: Node, bias: Node | None, channel_axis: int) -> Tail:

@@ -38,6 +38,8 @@ class Match(NamedTuple):
     tail: Tail
     # For a gradient, the tensor whose shape it has.
     like: Node | None = None
+    # Whether Inductor would need a kernel of its own for the epilogue, and not do it on the way to something else.
+    saves_pass: bool = False
 
     @property
     def is_linear(self) -> bool:
@@ -71,26 +73,31 @@ def find_convolutions(graph: Graph, lays_out: bool = False) -> list[Match | Entr
             found += layer.refusals() or layer.backward(dy)
         elif node.target in _LINEAR and not node.kwargs and (match := _linear(node)):
             found.append(match)
-    return found
+    residuals = {each.tail.residual for each in found if isinstance(each, Match)}
+    return [
+        each._replace(saves_pass=each.tail.saves_pass(residuals)) if isinstance(each, Match) else each for each in found
+    ]
 
 
 class _Layer:
     def __init__(self, name: str, node: Node, x: Node, weight: Node, settings: list[Any], lays_out: bool) -> None:
         self.name, self.node, self.x, self.weight = name, node, x, weight
         self.rank = value(weight).dim() - 2
-        stride, padding, dilation, self.transposed, _, groups = settings
+        stride, padding, dilation, self.transposed, self.output_padding, groups = settings
         # One value may stand for all axes.
         self.settings = [
             constants(each * self.rank if len(each) == 1 else each) for each in (stride, padding, dilation)
         ]
         self.groups = groups
-        self.channels_last = (lays_out and self.rank == 2) or any(is_channels_last(*_layout(t)) for t in (x, weight))
+        # Images of one pixel have both layouts, and kernels prefer this one.
+        is_free = (lays_out and self.rank == 2) or set(hints(value(x).shape[2:])) == {1} and not self.transposed
+        self.channels_last = is_free or any(is_channels_last(*_layout(each)) for each in (x, weight))
 
     def refusals(self) -> list[Entry]:
         weight = value(self.weight)
         if weight.dtype not in ELEMENTS:
             reason = f"no kernel computes in {weight.dtype}"
-        elif None in (constants([*weight.shape, self.groups]), *self.settings):
+        elif None in (constants([*weight.shape, *self.output_padding, self.groups]), *self.settings):
             reason = "its filter, stride or padding changes from call to call"
         elif 0 in hints(value(self.x).shape):
             reason = "its input is empty, or has a size that depends on data"
