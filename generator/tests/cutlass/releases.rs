@@ -3,7 +3,10 @@
 use std::{collections::HashMap, fs};
 
 use itertools::Itertools;
-use tilegen_generator::{Request, catalog::cutlass::releases};
+use tilegen_generator::{
+    Request,
+    catalog::{Level, cutlass::releases},
+};
 use tilegen_manifest::{Kernel, cutlass::Release};
 
 use crate::oracle::{ask, at_release, release};
@@ -77,6 +80,24 @@ fn a_kernel_tells_the_first_release_that_has_it() {
             }
         }
         assert!(first.values().unique().count() >= 5);
+    }
+}
+
+/// The records are of the default level, which has none of these tiles.
+#[test]
+fn tiles_of_higher_levels_go_in_the_release_that_drops_them() {
+    let cases = [
+        ("gemm_e4m3_e4m3_f32_f16_f16_64x24x128_1x1x1_0_ttn_align16_1sm", Release(4, 3, 0)),
+        ("gemm_e4m3_e4m3_f32_void_f16_128x96x128_1x1x1_0_tnn_align8_cpasync", Release(4, 4, 0)),
+        ("gemm_f16_f16_f32_f16_f16_256x160x64_2x1x1_0_tnn_align8_2sm", Release(4, 5, 2)),
+    ];
+    for (name, dropped) in cases {
+        let has_it = |&release: &Release| {
+            let request = Request { instantiation_level: Level::Digits(405), ..at_release(release, "100a", name) };
+            !request.manifest().unwrap().kernels.is_empty()
+        };
+        let before = releases::known().take_while(|&release| release < dropped).last();
+        assert_eq!(releases::known().filter(has_it).last(), before, "{name}");
     }
 }
 
