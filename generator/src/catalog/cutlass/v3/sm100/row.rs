@@ -35,7 +35,7 @@ pub struct Row {
     /// Which of `a` and `b` are conjugated.
     pub conjugates: &'static [[bool; 2]],
     /// Those of `a` and `b`, in place of the tensor memory accelerator's.
-    pub input_alignments: Option<fn(Inputs) -> Vec<[u32; 2]>>,
+    pub input_alignments: Option<Alignments>,
     /// In place of each output's own.
     pub output_alignment: Option<u32>,
     pub instructions: Shapes,
@@ -52,6 +52,9 @@ pub struct Row {
     pub blockwise: bool,
     pub rules: &'static [Rule],
 }
+
+/// Each pair makes kernels of its own.
+type Alignments = fn(Inputs) -> Vec<[u32; 2]>;
 
 /// The architectures that a row is made for.
 #[derive(Clone, Copy, PartialEq)]
