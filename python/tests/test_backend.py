@@ -1,6 +1,9 @@
 """`torch.compile(backend="tilegen")` beside the stock model. Most tests run the rewritten graph without Inductor."""
 
+import contextlib
 import copy
+import os
+import random
 from unittest import mock
 
 import pytest
@@ -9,11 +12,13 @@ import torch
 from helpers import DEVICE, assert_close, images, on_device, results
 from tilegen import torch_device
 from tilegen.compiler import backend, building
+from tilegen.registry import Registry, RegistryError
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.utils import counters
 from torch._inductor.decomposition import select_decomp_table
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 ALWAYS = {"tilegen.always": True}
 
@@ -139,12 +144,40 @@ def test_every_kind_of_layer_trains(channels_last, lays_out, launches):
     assert sum(problem.pad_begin[:] == [0, 2, 0] and problem.pad_end[:] == [0, 1, 1] for problem in problems) == 3
 
 
-def test_grouped_layers_train(launches):
-    model = on_device(nn.Sequential(conv(8, 8, groups=8), conv(8, 8, groups=2, stride=2)))
-    x = images(2, 8, 7, 6)
-    assert_close(results(model, x, rewritten(model)), results(model, x))
-    assert launches.call_count == sum(entry.kernel is not None for entry in tilegen.report())
-    assert len(tilegen.report()) == 6
+def random_layer(draw):
+    rank, groups, is_transposed = draw.randint(1, 3), draw.choice([1, 1, 2, 6]), draw.random() < 0.3
+    taps, stride, dilation, padding = (draw.choices(each, k=rank) for each in ([1, 2, 3], [1, 2], [1, 1, 2], [0, 1]))
+    kind = getattr(nn, f"Conv{'Transpose' * is_transposed}{rank}d")
+    layer = kind(
+        6, draw.choice([6, 12]), taps, stride, padding, groups=groups, dilation=dilation, bias=draw.random() < 0.5
+    )
+    pads = draw.choices([0, 0, 1, 2], k=2 * draw.randint(1, rank))
+    return Lambda(lambda x, layer: layer(F.pad(x[(..., *[0] * (3 - rank))] * 2, pads)), layer)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_layers_train(seed, launches):
+    draw = random.Random(seed)
+    model = Lambda(
+        lambda x, *layers: torch.cat([layer(x).flatten() for layer in layers]), *(random_layer(draw) for _ in range(5))
+    )
+    compiled = rewritten(on_device(model, channels_last=seed % 2), dynamic=False)
+    x = images(2, 6, 5, 6, 7, channels_last=seed % 2)
+    assert_close(results(model, x, compiled), results(model, x))
+    assert len(tilegen.report()) == 15
+    assert launches.call_count == sum(entry.kernel is not None for entry in tilegen.report()) > 0
+
+
+def test_training_with_dynamic_sizes_and_checkpoints(launches):
+    layers = nn.Sequential(
+        nn.ZeroPad2d((0, 1, 0, 1)), conv(stride=2, padding=0), nn.ReLU(), nn.ConvTranspose2d(4, 4, 2, 2)
+    )
+    model = on_device(Lambda(lambda x, layers: checkpoint(layers, x, use_reentrant=False), layers))
+    compiled = rewritten(model, dynamic=True)
+    for x in images(2, 4, 9, 11), images(3, 4, 10, 14):
+        assert_close(results(model, x, compiled), results(model, x))
+    # The first layer is computed again.
+    assert len(notes()) == 6 and launches.call_count == 2 * 7
 
 
 def test_autocast_and_training_batch_norm():
@@ -220,11 +253,18 @@ def test_timing_decides_and_a_warm_start_neither_builds_nor_times():
         assert note in entry.note and entry.note in str(cold)
 
 
+@contextlib.contextmanager
+def without_compiler(run=building._run):
+    with mock.patch.object(building, "_run", run), mock.patch.dict(os.environ, CXX="no-such-compiler"):
+        yield
+
+
 @pytest.mark.parametrize(
     ("patch", "reason"),
     [
         (mock.patch.object(torch_device, "index_of", return_value=None), "not on an NVIDIA GPU"),
-        (mock.patch.object(building, "_run", side_effect=building.BuildError("no C++ compiler")), "no C.. compiler"),
+        (without_compiler(), "no-such-compiler"),
+        (mock.patch.object(Registry, "select", side_effect=RegistryError(6, "the driver is too old")), "too old"),
     ],
 )
 def test_what_is_missing_gives_one_warning_and_pytorchs_result(patch, reason, launches):

@@ -134,7 +134,7 @@ def _traced(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
     gpu, settings = torch_device.index_of(x), _settings(layer)
     if gpu is None or x.dim() != weight.dim() or layer.transposed or not settings:
         return None
-    (stride, padding, pad_end, dilation, groups), (x, weight) = settings.geometry, _autocast(x, weight)
+    (stride, padding, pad_end, dilation, groups), (x, weight) = settings[0], _autocast(x, weight)
     if padding != pad_end or not _has_kernel(tuple(weight.shape), weight.dtype, stride, padding, dilation, groups, gpu):
         return None
     return convolution_op(x, weight, bias, stride, padding, dilation, state.always, groups)
@@ -153,7 +153,7 @@ def _settings(layer: Any) -> Settings | None:
         begin, end = (tuple(layer._reversed_padding_repeated_twice[side::2][::-1]) for side in (0, 1))
     stride, dilation, extra = layer.stride, layer.dilation, layer.output_padding
     if type(stride) is type(begin) is type(dilation) is type(extra) is tuple:
-        return Settings(Geometry(stride, begin, end, dilation, layer.groups), extra if layer.transposed else None)
+        return (stride, begin, end, dilation, layer.groups), extra if layer.transposed else None
     return None
 
 
@@ -181,7 +181,7 @@ def _any_kernel(layer: Any) -> tuple[str | None, str]:
 def _has_kernel(
     weight: Ints, dtype: torch.dtype, stride: Ints, padding: Ints, dilation: Ints, groups: int, gpu: int
 ) -> bool:
-    settings = Settings(Geometry(stride, padding, padding, dilation, groups))
+    settings = (stride, padding, padding, dilation, groups), None
     return dtype in ELEMENTS and _probe(weight, (dtype,), settings, gpu)[0] is not None
 
 
@@ -189,7 +189,7 @@ def _probe(
     weight: Ints, dtypes: tuple[torch.dtype, ...], settings: Settings, gpu: int | None
 ) -> tuple[str | None, str]:
     """Asks the library about inputs whose size and layout are not yet known. With no GPU given, it starts none."""
-    geometry, is_plain = settings.geometry, settings.output_padding is None
+    geometry, is_plain = Geometry(*settings[0]), settings[1] is None
     sizes = (
         2 * (taps * gap + pad) for taps, gap, pad in zip(weight[2:], geometry.dilation, geometry.pad_end, strict=True)
     )

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .torch_convolution import Convolution, Geometry, Operand
+from .torch_convolution import Convolution, Operand
 from .torch_passes import Facts, Settings, backward_passes, forward_pass, gradients, passes_for
 
 _NAME = f"{__package__}::convolution"
@@ -54,7 +54,7 @@ def _settings(numbers: Sequence[int]) -> Settings:
     """From the strides, paddings and dilations, and last the groups."""
     rank = len(numbers) // 3
     stride, padding, dilation = (tuple(numbers[start : start + rank]) for start in (0, rank, 2 * rank))
-    return Settings(Geometry(stride, padding, padding, dilation, numbers[-1]))
+    return (stride, padding, padding, dilation, numbers[-1]), None
 
 
 def _described(x: Tensor, weight: Tensor, numbers: Sequence[int]) -> Convolution:
@@ -72,7 +72,7 @@ def _forward(x: Tensor, weight: Tensor, bias: Tensor | None, numbers: list[int],
     settings = _settings(numbers)
     if (passes := passes_for(x, weight, bias, settings, always)) and passes.forward:
         return passes.forward.compute(x, weight, bias)
-    stride, padding, _, dilation, groups = settings.geometry
+    stride, padding, _, dilation, groups = settings[0]
     y = _stock(x, weight, bias, stride, padding, dilation, groups)
     return _described(x, weight, numbers).output.arrange(y)
 

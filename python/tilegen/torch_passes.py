@@ -30,12 +30,8 @@ library = functools.cache(Registry)
 _wins: dict[Hashable, list[bool]] = collections.defaultdict(list)
 
 Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]
-
-
-class Settings(NamedTuple):
-    geometry: Geometry
-    # None unless the layer is transposed.
-    output_padding: Ints | None = None
+# The fields of a `Geometry`, and a transposed layer's output padding. A plain tuple, since one is made for every call.
+Settings = tuple[tuple[Ints, Ints, Ints, Ints, int], Ints | None]
 
 
 class Facts(NamedTuple):
@@ -46,7 +42,7 @@ class Facts(NamedTuple):
 
 def forward_pass(x: Facts, weight: Facts, settings: Settings, gpu: int | None) -> Convolution:
     """As in PyTorch, the result is channels last if the input or the weight is."""
-    geometry, output_padding = settings
+    geometry, output_padding = Geometry(*settings[0]), settings[1]
     channels_last = is_channels_last(x.shape, x.strides) or is_channels_last(weight.shape, weight.strides)
     a, b = (Operand(tuple(each.shape), each.dtype, each.strides[1] == 1) for each in (x, weight))
     tf32 = rounds_to_tf32(x.dtype, weight.shape, geometry.groups, gpu)
@@ -146,7 +142,6 @@ def passes_for(x: Tensor, weight: Tensor, bias: Tensor | None, settings: Setting
     gpu, dtype = torch_device.index_of(x), x.dtype
     if gpu is None or torch_device.index_of(weight) != gpu or (bias is not None and torch_device.index_of(bias) != gpu):
         return None
-    # Plain tuples, since they are made for every call.
     return _passes(
         (x.shape, x.stride(), dtype),
         (weight.shape, weight.stride(), weight.dtype),
@@ -154,7 +149,7 @@ def passes_for(x: Tensor, weight: Tensor, bias: Tensor | None, settings: Setting
         settings,
         gpu,
         always,
-        rounds_to_tf32(dtype, (), 1, gpu),
+        dtype is torch.float32 and rounds_to_tf32(dtype, (), 1, gpu),
     )
 
 
@@ -166,7 +161,8 @@ def _passes(
     x: _Facts, weight: _Facts, bias: _Facts | None, settings: Settings, gpu: int, always: bool, _tf32: bool
 ) -> Passes | None:
     """`_tf32` is there for the cache, which must not outlast a change of PyTorch's setting."""
-    (x_shape, x_strides, dtype), (w_shape, w_strides, w_dtype), (geometry, output_padding) = x, weight, settings
+    (x_shape, x_strides, dtype), (w_shape, w_strides, w_dtype) = x, weight
+    geometry, output_padding = Geometry(*settings[0]), settings[1]
     ranks = {len(x_shape) - 2, len(w_shape) - 2, *map(len, geometry[:4]), len(output_padding or geometry.stride)}
     if (
         dtype not in ELEMENTS

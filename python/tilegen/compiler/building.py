@@ -46,13 +46,13 @@ def build(convolutions: Collection[Convolution], gpu: int) -> Path:
     architecture = "90a" if version == 90 else str(version)
     status = tilegen.stat()
     folder = Path(cache_dir(), "tilegen", digest(rows, architecture, status.st_size, status.st_mtime_ns))
-    finished = folder / "finished"
-    if not finished.exists():
+    library, finished = folder / "emitted/lib/libtilegen_kernels.so", folder / "finished"
+    if not (finished.exists() and library.exists()):
         write_atomic(str(folder / "problems.csv"), rows, make_dirs=True)
         flags = ["--problems", "problems.csv", "--architectures", architecture, "--allow-unserved", "--allow-empty"]
         _run([tilegen, "build", *flags, "--out", "emitted"], folder, len(convolutions))
         finished.touch()
-    return folder / "emitted/lib/libtilegen_kernels.so"
+    return library
 
 
 def _run(command: list[str | os.PathLike[str]], folder: Path, count: int) -> None:

@@ -89,9 +89,9 @@ class _Layer:
             constants(each * self.rank if len(each) == 1 else each) for each in (stride, padding, dilation)
         ]
         self.groups = groups
-        # Images of one pixel have both layouts, and kernels prefer this one.
-        is_free = (lays_out and self.rank == 2) or set(hints(value(x).shape[2:])) == {1} and not self.transposed
-        self.channels_last = is_free or any(is_channels_last(*_layout(each)) for each in (x, weight))
+        # A sequence that was transposed for the layer counts too, and so do images of one pixel, which have both layouts.
+        is_last = _lies_last(x, hints(value(x).shape)[1] > 1 or is_channels_last(*_layout(x)))
+        self.channels_last = is_last or (lays_out and self.rank == 2) or is_channels_last(*_layout(weight))
 
     def refusals(self) -> list[Entry]:
         weight = value(self.weight)
