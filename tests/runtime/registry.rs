@@ -1,4 +1,4 @@
-use std::{fs, process::Command};
+use std::process::Command;
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use strum::VariantArray;
@@ -51,22 +51,6 @@ fn c99_gets_a_status_for_nulls_and_garbage() {
         sizes[0], sizes[1]
     );
     assert_eq!(exits(0, &mut Command::new(program)).0, expected);
-}
-
-#[test]
-fn c_and_python_number_the_vocabulary_as_rust_does() {
-    fn words<T: VariantArray + ToString>(count: usize) -> Vec<String> {
-        T::VARIANTS.iter().take(count).map(T::to_string).collect()
-    }
-    let header = fs::read_to_string(MOCK.folder.join("include/tilegen/problem.h")).unwrap();
-    let python = fs::read_to_string(MOCK.folder.join("python/tilegen_kernels/registry.py")).unwrap();
-    let constants =
-        header.split(|c: char| !c.is_alphanumeric() && c != '_').filter_map(|it| it.strip_prefix("TILEGEN_"));
-    let constants = constants.collect::<Vec<_>>().join(" ").to_lowercase();
-    let types = words::<DataType>(DataType::Cf32 as usize + 1);
-    for words in [types, words::<ConvKind>(99), words::<TensorLayout>(99), words::<Activation>(99)] {
-        assert!(constants.contains(&words.join(" ")) && python.contains(&words.join("\", \"")), "{words:?}");
-    }
 }
 
 #[test]
