@@ -64,7 +64,7 @@ impl Default for Builder {
 
 impl Builder {
     pub fn new() -> Self {
-        let request = Request { backends: vec![Backend::Native], ..Request::default() };
+        let request = Request { native_by_default: true, ..Request::default() };
         Self { request, options: compile::Options::default(), problems: None, architectures: None }.fetch(false)
     }
 

@@ -127,6 +127,7 @@ impl Selection {
             operations: words("--operations", &self.operations)?,
             conv_kinds,
             backends: words("--backend", &self.backend)?,
+            native_by_default: false,
             cuda_version,
             cutlass_version,
             instantiation_level: given(&self.instantiation_level).map_or(Ok(Level::Default), instantiation_level)?,

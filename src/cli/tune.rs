@@ -150,6 +150,8 @@ impl Tune {
                 filter_file: None,
                 problems: Vec::new(),
                 conv_kinds: Vec::new(),
+                backends: Vec::new(),
+                exclude_kernels: String::new(),
                 ..request.clone()
             };
             let library = self.library.build(winners.manifest()?, &self.library.selection.out)?;

@@ -2,7 +2,7 @@
 
 use tempfile::TempDir;
 use tilegen_generator::{
-    Request,
+    Builder, Request,
     tuning::{self, Entry},
 };
 use tilegen_manifest::{Arch, Backend, Choice, ConvKind, GpuModel, Manifest, Problem};
@@ -57,4 +57,13 @@ fn every_flag_applies_to_a_tuning_file() {
     ] {
         assert!(refuse(folder.path(), &arguments(flags)[2..]).contains(message), "{flags}");
     }
+}
+
+#[test]
+fn a_build_script_keeps_cutlass_winners_though_it_searches_only_native_kernels() {
+    let folder = tuned();
+    let builder = Builder::new().tuning(folder.path().join("tuning.json")).kernels("fprop*few_channels");
+    let kernels = builder.request.manifest().unwrap().kernels;
+    let cutlass: Vec<_> = kernels.iter().filter(|it| it.backend() == Backend::Cutlass).collect();
+    assert!(cutlass.len() == 1 && cutlass[0].name.starts_with(FPROP));
 }

@@ -40,6 +40,8 @@ pub struct Request {
     pub conv_kinds: Vec<ConvKind>,
     /// Empty for `native` and `cutlass`, or `native` alone if there are problems and no filter.
     pub backends: Vec<Backend>,
+    /// Whether empty `backends` always search `native` alone. Unlike naming it, that keeps tuned CUTLASS winners.
+    pub native_by_default: bool,
     /// Major, minor and patch.
     pub cuda_version: [u32; 3],
     /// The release whose catalogue is searched, or else the nearest that has one.
@@ -66,6 +68,7 @@ impl Default for Request {
             operations: Vec::new(),
             conv_kinds: Vec::new(),
             backends: Vec::new(),
+            native_by_default: false,
             cuda_version: crate::toolchain::PINNED_CUDA_VERSION,
             cutlass_version: releases::PINNED,
             instantiation_level: Level::Default,
@@ -120,7 +123,7 @@ impl Request {
 
     pub fn searched_backends(&self) -> Vec<Backend> {
         let usual = [Backend::Native, Backend::Cutlass];
-        chosen_or(&self.backends, if self.is_for_rows_alone() { &usual[..1] } else { &usual })
+        chosen_or(&self.backends, if self.native_by_default || self.is_for_rows_alone() { &usual[..1] } else { &usual })
     }
 }
 
