@@ -251,11 +251,11 @@ proptest! {
 }
 
 /// Memory of another GPU.
-struct Elsewhere<T>(RawBuffer<T>);
+struct Elsewhere;
 
-unsafe impl<T> Writable<T, RawStream> for Elsewhere<T> {
-    fn lend_mut<'a>(&'a mut self, stream: &'a RawStream) -> Loan<impl Sized + 'a> {
-        self.0.lend_mut(stream)
+unsafe impl Writable<u8, RawStream> for Elsewhere {
+    fn lend_mut<'a>(&'a mut self, _: &'a RawStream) -> Loan<impl Sized + 'a> {
+        None::<Loan<()>>.expect("it is refused before it is borrowed")
     }
 
     fn is_within_reach(&self, _: &RawStream) -> bool {
@@ -269,10 +269,9 @@ fn the_safe_api_refuses_memory_that_the_stream_cannot_reach() {
     let mut numbers = tilegen::lengths(&STEM).map(|length| vec![f16::ONE; length]);
     let [x, w, mut y] = numbers.each_mut().map(|numbers| lend(numbers));
     let refusal = |result: Result<(), tilegen::Error>| result.unwrap_err().to_string();
-    let mut workspace = Elsewhere(lend(&mut [0u8; 0]));
-    let message = refusal(MOCK.registry.run(Call::new(&stream, &STEM, &x, &w, &mut y).workspace(&mut workspace)));
+    let message = refusal(MOCK.registry.run(Call::new(&stream, &STEM, &x, &w, &mut y).workspace(&mut Elsewhere)));
     assert!(message.starts_with("the workspace belongs to another GPU"), "{message}");
-    let message = refusal(MOCK.registry.run(Call::new(&stream, &STEM, &x, &w, &mut Elsewhere(y))));
+    let message = refusal(MOCK.registry.run(Call::new(&stream, &STEM, &x, &w, &mut Elsewhere)));
     assert!(message.starts_with("the buffer Result belongs to another GPU"), "{message}");
 }
 

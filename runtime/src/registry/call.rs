@@ -20,27 +20,17 @@ struct Given<'a> {
     types: &'static [DataType],
     type_name: &'static str,
     writable: bool,
-    within_reach: bool,
     _guard: Box<dyn Guard + 'a>,
 }
 
 impl<'a> Given<'a> {
-    fn readable<T: Element, S>(buffer: &'a impl Readable<T, S>, stream: &'a S) -> Self {
-        Self::new::<T>(buffer.is_within_reach(stream), buffer.lend(stream))
-    }
-
-    fn writable<T: Element, S>(buffer: &'a mut impl Writable<T, S>, stream: &'a S) -> Self {
-        Self { writable: true, ..Self::new::<T>(buffer.is_within_reach(stream), buffer.lend_mut(stream)) }
-    }
-
-    fn new<T: Element>(within_reach: bool, loan: Loan<impl Sized + 'a>) -> Self {
+    fn new<T: Element>(loan: Loan<impl Sized + 'a>, writable: bool) -> Self {
         Self {
             address: loan.address,
             bytes: loan.length.saturating_mul(size_of::<T>()) as u64,
             types: T::TYPES,
             type_name: std::any::type_name::<T>(),
-            writable: false,
-            within_reach,
+            writable,
             _guard: Box::new(loan.guard),
         }
     }
@@ -54,6 +44,8 @@ pub struct Call<'a, S> {
     scalars: Scalars,
     buffers: [Option<Given<'a>>; Slot::VARIANTS.len()],
     workspace: Option<Given<'a>>,
+    /// Such a buffer is never borrowed, as a binding would then make the stream wait on another context.
+    out_of_reach: Option<String>,
 }
 
 impl<'a, S: Stream> Call<'a, S> {
@@ -66,7 +58,14 @@ impl<'a, S: Stream> Call<'a, S> {
         b: &'a impl Readable<B, S>,
         result: &'a mut impl Writable<R, S>,
     ) -> Self {
-        let call = Self { stream, problem, scalars: Scalars::default(), buffers: Default::default(), workspace: None };
+        let call = Self {
+            stream,
+            problem,
+            scalars: Scalars::default(),
+            buffers: Default::default(),
+            workspace: None,
+            out_of_reach: None,
+        };
         call.reading(Slot::A, a).reading(Slot::B, b).writing(Slot::Result, result)
     }
 
@@ -94,21 +93,33 @@ impl<'a, S: Stream> Call<'a, S> {
 
     /// At least [`Kernel::workspace_size`](super::Kernel::workspace_size) bytes, holding anything.
     pub fn workspace(self, workspace: &'a mut impl Writable<u8, S>) -> Self {
-        Self { workspace: Some(Given::writable(workspace, self.stream)), ..self }
+        if !workspace.is_within_reach(self.stream) {
+            return Self { out_of_reach: Some("workspace".to_owned()), ..self };
+        }
+        Self { workspace: Some(Given::new::<u8>(workspace.lend_mut(self.stream), true)), ..self }
     }
 
     fn reading<T: Element>(mut self, slot: Slot, buffer: &'a impl Readable<T, S>) -> Self {
-        self.buffers[slot as usize] = Some(Given::readable(buffer, self.stream));
+        if !buffer.is_within_reach(self.stream) {
+            return Self { out_of_reach: Some(format!("buffer {slot:?}")), ..self };
+        }
+        self.buffers[slot as usize] = Some(Given::new::<T>(buffer.lend(self.stream), false));
         self
     }
 
     fn writing<T: Element>(mut self, slot: Slot, buffer: &'a mut impl Writable<T, S>) -> Self {
-        self.buffers[slot as usize] = Some(Given::writable(buffer, self.stream));
+        if !buffer.is_within_reach(self.stream) {
+            return Self { out_of_reach: Some(format!("buffer {slot:?}")), ..self };
+        }
+        self.buffers[slot as usize] = Some(Given::new::<T>(buffer.lend_mut(self.stream), true));
         self
     }
 
     /// Checks the buffers that are given. The registry checks the rest, such as that none is missing.
     pub(super) fn prepare(&self) -> Result<(RawProblem, RawArguments, u64), Error> {
+        if let Some(name) = &self.out_of_reach {
+            return Err(Error::OutOfReach(name.clone()));
+        }
         for (&slot, given) in Slot::VARIANTS.iter().zip(&self.buffers) {
             let Some(given) = given else { continue };
             let shape = Shape::of(self.problem, slot).ok_or(Error::Unused(slot))?;
@@ -118,15 +129,9 @@ impl<'a, S: Stream> Call<'a, S> {
             if given.bytes < shape.bytes() {
                 return Err(Error::ShortBuffer(ShortBuffer { slot, bytes: given.bytes, needed: shape.bytes() }));
             }
-            if !given.within_reach {
-                return Err(Error::OutOfReach(format!("buffer {slot:?}")));
-            }
             if slot == Slot::Bias && self.problem.conv_kind == ConvKind::Wgrad && !given.writable {
                 return Err(Error::ReadOnlyBias);
             }
-        }
-        if self.workspace.as_ref().is_some_and(|given| !given.within_reach) {
-            return Err(Error::OutOfReach("workspace".to_owned()));
         }
         let address = |slot| self.buffers[slot as usize].as_ref().map_or(0, |given| given.address);
         let (workspace, bytes) = self.workspace.as_ref().map_or((0, 0), |given| (given.address, given.bytes));
