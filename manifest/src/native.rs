@@ -54,6 +54,52 @@ pub enum Algorithm {
         /// The output channels that a block works on.
         columns: u32,
     },
+    /// Any pass of a grouped layer in channels last, as strips that threads go down with the sums in their registers.
+    Rolling {
+        engine: Engine,
+        /// The result's channels that a thread has.
+        vector: u32,
+        /// The sets of a thread's channels, or with tensor cores of a warp's, that a block works on.
+        bundles: u32,
+        /// Of the pipeline.
+        stages: u32,
+        /// What the tensors' channel counts are multiples of.
+        alignment: u32,
+    },
+    /// Any pass of a grouped layer in either layout, through a plane for each channel in shared memory.
+    Planar {
+        engine: Engine,
+        /// The result's channels in a tile, or in wgrad the output's.
+        planes: u32,
+        images: u32,
+        /// Its depth, height and width.
+        tile: [u32; 3],
+        /// The adjacent pixels of a row that are worked on together.
+        run: u32,
+        /// The runs that a warp takes at once.
+        warp_runs: u32,
+        /// In wgrad, the rows of the filter that a warp has sums for.
+        lines: u32,
+        /// What the channel counts of channels-last tensors are multiples of.
+        alignment: u32,
+        /// In pixels: of where a tile's first row starts to read.
+        row_alignment: u32,
+    },
+    /// Any pass of any grouped layer, term by term.
+    Plain,
+}
+
+/// What multiplies in a kernel for grouped layers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Engine {
+    /// Multiply-adds.
+    Fma,
+    /// Tensor cores, with a row of the filter as a banded matrix over adjacent pixels.
+    Toeplitz,
+    /// Tensor cores, with a tap as a matrix over the channels of one group or several.
+    BlockDiagonal,
 }
 
 /// What the registry compares among the untuned kernels that take a problem.

@@ -19,6 +19,9 @@ pub struct Takes {
     /// The one output channel count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_channels: Option<u32>,
+    /// The input channels and the output channels of each group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group_channels: Option<[u32; 2]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter_size: Option<[u32; 3]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

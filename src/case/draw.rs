@@ -88,6 +88,7 @@ impl Draw<'_> {
         // A kernel that fixes K tiles C in its place.
         let (c, k) = takes.output_channels.map_or((c, k), |fixed| (k, fixed));
         let (groups, c, k) = match takes.grouping {
+            _ if takes.group_channels.is_some() => self.fixed_groups(any_k),
             Grouping::Any if takes.channels.is_none() && self.random.random_bool(0.3) => (3, 3 * c, 3 * k),
             Grouping::None | Grouping::Any => (1, c, k),
             Grouping::SingleGroup => (2, 2 * c, 2 * tile_n),
@@ -109,6 +110,18 @@ impl Draw<'_> {
             problem.input_size[axis] = 2;
         }
         problem
+    }
+
+    /// The groups, C and K for a kernel that fixes a group's channels.
+    fn fixed_groups(&mut self, at_most: u32) -> (u32, u32, u32) {
+        let Takes { channels, group_channels, input, output, .. } = *self.takes;
+        let [c, k] = group_channels.unwrap_or([1; 2]);
+        let any = self
+            .random
+            .random_range(1..=(16 * at_most).div_ceil(c))
+            .next_multiple_of(input.alignment.max(output.alignment));
+        let groups = channels.map_or(any, |channels| channels / c);
+        (groups, groups * c, groups * k)
     }
 
     /// Shares the output's pixels out between the batch and the axes in use.

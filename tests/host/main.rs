@@ -2,6 +2,7 @@
 //! random cases for each kernel.
 
 mod emulator;
+mod grouped;
 
 use emulator::{Compiled, Emulator};
 use rayon::prelude::*;
@@ -16,18 +17,19 @@ fn check(architecture: &str, request: Request) {
     let architecture = architecture.parse().unwrap();
     let request = Request { architectures: vec![architecture], backends: vec![Backend::Native], ..request };
     let emulator = Emulator::new(&request, architecture);
-    let cases = std::env::var("TILEGEN_HOST_CASES").map_or(8, |count| count.parse().unwrap());
-    let failure = |kernel: &Kernel| {
-        let compiled = emulator.compile(kernel);
-        (0..cases).find_map(|seed| {
-            let recipe = Recipe { guard: 0, ..draw::recipe(kernel, seed, 2 << 20).unwrap() };
-            let blocks = [1, 2, 3, 5][seed as usize % 4];
-            let error = compiled.run(&Case::new(recipe), blocks).err()?;
-            Some(format!("{} on {blocks} blocks: {error}\n{}", kernel.name, serde_json::to_string(&recipe).unwrap()))
-        })
-    };
+    let failure = |kernel: &Kernel| random_failure(kernel, &emulator.compile(kernel));
     let failures: Vec<_> = emulator.manifest.kernels.par_iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+fn random_failure(kernel: &Kernel, compiled: &Compiled) -> Option<String> {
+    let cases = std::env::var("TILEGEN_HOST_CASES").map_or(8, |count| count.parse().unwrap());
+    (0..cases).find_map(|seed| {
+        let recipe = Recipe { guard: 0, ..draw::recipe(kernel, seed, 2 << 20).unwrap() };
+        let blocks = [1, 2, 3, 5][seed as usize % 4];
+        let error = compiled.run(&Case::new(recipe), blocks).err()?;
+        Some(format!("{} on {blocks} blocks: {error}\n{}", kernel.name, serde_json::to_string(&recipe).unwrap()))
+    })
 }
 
 fn check_fitted(architecture: &str, conv_kind: ConvKind, csv: &str) {

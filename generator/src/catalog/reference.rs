@@ -85,6 +85,7 @@ fn takes(operation: Operation, conv_kind: ConvKind, [a, b, _, c]: Precision) -> 
         output: rule(output, true),
         channels: None,
         output_channels: None,
+        group_channels: None,
         filter_size: None,
         stride: None,
         dilation: None,

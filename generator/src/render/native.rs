@@ -38,10 +38,11 @@ fn constant_name(field: &str) -> String {
     format!("k{}", field.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).join(""))
 }
 
-/// A number, a truth value, or a triple of depth, height and width.
+/// A number, a truth value, an engine, or a triple of depth, height and width.
 fn literal(value: &Value) -> String {
     match value {
         Value::Array(triple) => format!("tilegen::native::Size{{{}}}", triple.iter().join(", ")),
+        Value::String(engine) => format!("tilegen::native::Engine::{}", constant_name(engine)),
         _ => value.to_string(),
     }
 }

@@ -232,6 +232,7 @@ fn rules(takes: &Takes, accumulator: DataType) -> String {
         [takes.max_rank.to_string(), constant(accumulator)],
         [braces([takes.input, takes.filter, takes.output].map(tensor))],
         [takes.channels, takes.output_channels].map(|count| count.unwrap_or(0).to_string()),
+        [braces(takes.group_channels.unwrap_or_default())],
         [takes.filter_size, takes.stride, takes.dilation].map(|triple| braces(triple.unwrap_or_default())),
         [format!("{}u", takes.max_tensor_bytes.unwrap_or(0))],
         [format!("Grouping::{}", json!(takes.grouping).as_str().expect("it is a word"))],

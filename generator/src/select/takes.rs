@@ -21,6 +21,7 @@ pub fn takes(kernel: &Kernel, problem: &Problem) -> bool {
         && kernel.accumulator == problem.accumulator
         && takes.channels.is_none_or(|channels| channels == c)
         && takes.output_channels.is_none_or(|channels| channels == k)
+        && takes.group_channels.is_none_or(|channels| channels == [c / groups, k / groups])
         && admits(takes.filter_size, problem.filter_size)
         && admits(takes.stride, problem.stride)
         && admits(takes.dilation, problem.dilation)

@@ -33,6 +33,19 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    pub fn kernel_name(&self, generation: Generation) -> String {
+        let Coverage { name, conv_kind, takes, .. } = self;
+        let [input, filter, output] = [takes.input, takes.filter, takes.output].map(|rule| rule.element);
+        let types =
+            if [input, filter] == [output; 2] { output.to_string() } else { format!("{input}_{filter}_{output}") };
+        format!("tilegen_sm{}_{types}_{conv_kind}_{name}", generation.version)
+    }
+
+    pub fn is_among(&self, operations: &[Operation]) -> bool {
+        let takes = &self.takes;
+        operations.contains(&listed_operation(takes)) || takes.max_rank == 3 && operations.contains(&Operation::Conv3d)
+    }
+
     /// Any problem in one group with the layer's conv kind and types.
     pub fn few_channels(layer: &Problem, columns: u32) -> Self {
         let rule =
@@ -44,6 +57,7 @@ impl Coverage {
             output: rule(layer.output, true),
             channels: None,
             output_channels: None,
+            group_channels: None,
             filter_size: None,
             stride: None,
             dilation: None,
@@ -101,21 +115,8 @@ fn listed_layout(takes: &Takes, rule: TensorRule) -> Layout {
 }
 
 impl Candidate {
-    pub fn name(&self, generation: Generation) -> String {
-        let Coverage { name, conv_kind, takes, .. } = &self.coverage;
-        let [input, filter, output] = [takes.input, takes.filter, takes.output].map(|rule| rule.element);
-        let types =
-            if [input, filter] == [output; 2] { output.to_string() } else { format!("{input}_{filter}_{output}") };
-        format!("tilegen_sm{}_{types}_{conv_kind}_{name}", generation.version)
-    }
-
-    pub fn is_among(&self, operations: &[Operation]) -> bool {
-        let takes = &self.coverage.takes;
-        operations.contains(&listed_operation(takes)) || takes.max_rank == 3 && operations.contains(&Operation::Conv3d)
-    }
-
     pub fn kernel(&self, generation: Generation, architectures: &[Arch]) -> Kernel {
-        let (name, Coverage { conv_kind, takes, fit, .. }) = (self.name(generation), &self.coverage);
+        let (name, Coverage { conv_kind, takes, fit, .. }) = (self.coverage.kernel_name(generation), &self.coverage);
         let operand = |rule: TensorRule, laid_out_as| Operand {
             element: rule.element,
             layout: listed_layout(takes, laid_out_as),

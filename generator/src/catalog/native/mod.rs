@@ -2,6 +2,7 @@
 
 mod candidate;
 mod generation;
+mod grouped;
 mod mirror;
 mod resident;
 mod sliding;
@@ -11,12 +12,12 @@ mod table;
 mod tiling;
 
 use itertools::{Itertools, iproduct};
-use tilegen_manifest::{DataType, Problem, Tensor};
+use tilegen_manifest::{ConvKind, DataType, Problem, Takes, Tensor, TensorLayout};
 
 use self::{
     candidate::Candidate,
     generation::Generation,
-    table::{FIRST_LAYERS, LAYOUTS, PRECISIONS},
+    table::{FIRST_LAYERS, GROUPED_LAYERS, GROUPED_PRECISIONS, LAYOUTS, PRECISIONS, Precision},
 };
 use super::{Scope, Sink};
 
@@ -35,23 +36,36 @@ trait Planner {
 }
 
 /// An untuned build takes the first candidate that suits, in this order.
-const PLANNERS: &[&dyn Planner] =
-    &[&mirror::Mirror, &resident::Resident, &sliding::Sliding, &split_k::SplitK, &streamed::Streamed];
+const PLANNERS: &[&dyn Planner] = &[
+    &grouped::Grouped,
+    &mirror::Mirror,
+    &resident::Resident,
+    &sliding::Sliding,
+    &split_k::SplitK,
+    &streamed::Streamed,
+];
 
 pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
     let served = scope.architectures.iter().filter_map(|&architecture| Generation::serving(architecture));
     let generations = served.unique().into_group_map().into_iter().sorted_by_key(|(generation, _)| generation.version);
     let per_layer = if scope.full { usize::MAX } else { 1 };
     for (generation, architectures) in generations {
-        let fitted = scope.problems.iter().flat_map(|layer| ranked(generation, layer).take(per_layer));
+        let fitted = scope.problems.iter().flat_map(|layer| for_row(generation, layer, per_layer));
         let wants_built_in = scope.full || scope.problems.is_empty();
         let built_in = if wants_built_in { built_in(generation, scope) } else { Vec::new() };
         let wanted = fitted.chain(built_in).filter(|candidate| {
-            scope.conv_kinds.contains(&candidate.coverage.conv_kind) && candidate.is_among(&scope.operations)
+            scope.conv_kinds.contains(&candidate.coverage.conv_kind) && candidate.coverage.is_among(&scope.operations)
         });
-        let named = wanted.map(|candidate| (candidate.name(generation), candidate));
+        let named = wanted.map(|candidate| (candidate.coverage.kernel_name(generation), candidate));
         for (name, candidate) in named.unique_by(|(name, _)| name.clone()) {
             sink.offer(&name, &|| candidate.kernel(generation, &architectures));
+        }
+        for layer in built_in_grouped(scope) {
+            let coverage = grouped::built_in_coverage(&layer);
+            if coverage.is_among(&scope.operations) {
+                let kernel = || grouped::built_in(generation, &layer).kernel(generation, &architectures);
+                sink.offer(&coverage.kernel_name(generation), &kernel);
+            }
         }
     }
 }
@@ -60,16 +74,41 @@ fn built_in(generation: Generation, &Scope { full, ref conv_kinds, .. }: &Scope)
     let count = if full { usize::MAX } else { 1 };
     let mut candidates = Vec::new();
     for (&conv_kind, precision) in iproduct!(conv_kinds.iter().take(count), PRECISIONS.iter().take(count)) {
-        let retyped = |layer: &Problem, layout| {
-            let [input, filter, output] =
-                [precision.input, precision.filter, precision.output].map(|element| Tensor::packed(element, layout));
-            Problem { conv_kind, input, filter, output, accumulator: accumulator_of(precision.filter), ..*layer }
-        };
+        let retyped = |layer: &Problem, layout| retyped(layer, conv_kind, precision, layout);
         for (&layout, layer) in iproduct!(LAYOUTS.iter().take(count), FIRST_LAYERS) {
             candidates.extend(ranked(generation, &retyped(layer, layout)).next());
         }
         let any = retyped(&FIRST_LAYERS[0], LAYOUTS[0]);
         candidates.extend(planners_for(&any).flat_map(|planner| planner.general(generation, &any)).take(count));
+        let grouped = Problem { groups: any.c, k: any.c, ..any };
+        let plain = planners_for(&grouped).flat_map(|planner| planner.general(generation, &grouped));
+        candidates.extend(plain.filter(|_| full));
+    }
+    candidates
+}
+
+/// Those that only a filter selects.
+fn built_in_grouped(scope: &Scope) -> impl Iterator<Item = Problem> {
+    let layers = iproduct!(&scope.conv_kinds, GROUPED_PRECISIONS, GROUPED_LAYERS).filter(|_| scope.full);
+    let layers = layers.flat_map(|(&conv_kind, precision, (layer, widths))| {
+        let sizes = [(LAYOUTS[0], widths[0])].into_iter().chain(widths.iter().map(|&width| (LAYOUTS[1], width)));
+        sizes.map(move |(layout, width)| retyped(&table::with_width(layer, width), conv_kind, precision, layout))
+    });
+    layers.filter(tiling::has_native_types)
+}
+
+fn retyped(layer: &Problem, conv_kind: ConvKind, precision: &Precision, layout: TensorLayout) -> Problem {
+    let [input, filter, output] =
+        [precision.input, precision.filter, precision.output].map(|element| Tensor::packed(element, layout));
+    Problem { conv_kind, input, filter, output, accumulator: accumulator_of(precision.filter), ..*layer }
+}
+
+/// So many of a row's candidates. If they need aligned tensors, a general kernel is there for the others.
+fn for_row(generation: Generation, layer: &Problem, count: usize) -> Vec<Candidate> {
+    let mut candidates = ranked(generation, layer).take(count).collect_vec();
+    let is_aligned = |Takes { input, output, .. }: &Takes| input.alignment.max(output.alignment) > 1;
+    if candidates.first().is_some_and(|first| is_aligned(&first.coverage.takes)) {
+        candidates.extend(planners_for(layer).flat_map(|planner| planner.general(generation, layer)).take(1));
     }
     candidates
 }

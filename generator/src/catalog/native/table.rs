@@ -1,4 +1,4 @@
-//! The built-in native kernels: first layers times precisions times layouts.
+//! The built-in native kernels: layers times precisions times layouts.
 
 use tilegen_manifest::{
     DataType::{self, Bf16, F16, F32, S8, Tf32, U8},
@@ -90,4 +90,44 @@ pub const FIRST_LAYERS: &[Problem] = &[
     deep(3, 1, 1, image(1, 32, 3, 1, 1, 128)),    // 3D U-Net on CT
     signal(1, 512, 10, 5),                        // wav2vec 2.0
     signal(1, 32, 7, 1),                          // EnCodec
+];
+
+pub const GROUPED_PRECISIONS: &[Precision] = &[uniform(F16), uniform(Bf16), uniform(Tf32), uniform(F32), uniform(S8)];
+
+/// A layer of a model's usual size, with so many channels in each group, whose padding keeps the image's size.
+const fn grouped(group: u32, filter: u32, stride: u32) -> Problem {
+    Problem { n: 64, groups: 256 / group, ..image(256, 256, filter, stride, filter / 2, 2) }
+}
+
+const fn sequence(filter: u32, pad_begin: u32, pad_end: u32) -> Problem {
+    Problem {
+        n: 16,
+        groups: 512,
+        pad_begin: [0, 0, pad_begin],
+        pad_end: [0, 0, pad_end],
+        ..signal(512, 512, filter, 1)
+    }
+}
+
+/// The layer on an input that gives it so wide an output. An image stays square.
+pub fn with_width(layer: &Problem, width: u32) -> Problem {
+    let size = width * layer.stride[2];
+    Problem { input_size: [layer.input_size[0], if layer.input_size[1] > 1 { size } else { 1 }, size], ..*layer }
+}
+
+/// Each takes any number of groups. Channels last has a kernel for the first width, and channels first one for each.
+pub const GROUPED_LAYERS: &[(Problem, &[u32])] = &[
+    //       group, filter, stride
+    (grouped(1, 3, 1), &[56, 14]),            // MobileNet, EfficientNet, Xception
+    (grouped(1, 3, 2), &[28, 7]),             // their downsampling layers
+    (grouped(1, 5, 1), &[28, 14]),            // EfficientNet, MobileNetV3
+    (grouped(1, 5, 2), &[28, 7]),             // their downsampling layers
+    (grouped(1, 7, 1), &[56, 14]),            // ConvNeXt
+    (deep(3, 1, 1, grouped(1, 3, 1)), &[28]), // X3D, MedNeXt
+    (sequence(4, 3, 0), &[2048]),             // Mamba
+    (sequence(31, 15, 15), &[512]),           // Conformer
+    (grouped(4, 3, 1), &[56]),                // ResNeXt
+    (grouped(8, 3, 1), &[28]),                // ResNeXt, RegNet
+    (grouped(16, 3, 1), &[14]),               // ResNeXt, RegNet
+    (grouped(32, 3, 1), &[7]),                // ResNeXt
 ];

@@ -14,9 +14,13 @@ pub const WIDEST_STRIP: u64 = 160;
 
 /// Whether the layer is a `conv_kind` in one group, of types that the kernels have.
 pub fn is_dense(layer: &Problem, conv_kind: ConvKind) -> bool {
+    layer.conv_kind == conv_kind && layer.groups == 1 && has_native_types(layer)
+}
+
+pub fn has_native_types(layer: &Problem) -> bool {
     let [input, filter, output] = [layer.input, layer.filter, layer.output].map(|tensor| tensor.element);
     let is_float = |element| matches!(element, F16 | Bf16 | Tf32 | F32);
-    let has_types = match conv_kind {
+    match layer.conv_kind {
         ConvKind::Fprop => {
             let multiplies = is_float(filter) && input == filter || filter == S8 && input == S8;
             let takes_bytes = input == U8 && (is_float(filter) || filter == S8);
@@ -24,8 +28,7 @@ pub fn is_dense(layer: &Problem, conv_kind: ConvKind) -> bool {
         }
         ConvKind::Dgrad => is_float(filter) && output == filter && is_float(input),
         ConvKind::Wgrad => is_float(input) && output == input && (filter == input || filter == F32),
-    };
-    layer.conv_kind == conv_kind && layer.groups == 1 && has_types
+    }
 }
 
 /// The elements of one output channel's filter.

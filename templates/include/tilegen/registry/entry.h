@@ -25,7 +25,7 @@ struct Takes {
   int32_t max_rank;
   int32_t accumulator;
   TensorRule tensors[3];  // input, filter, output
-  int32_t channels, output_channels;
+  int32_t channels, output_channels, group_channels[2];
   int32_t filter_size[3], stride[3], dilation[3];
   uint64_t max_tensor_bytes;
   Grouping grouping;

@@ -39,7 +39,12 @@ inline bool takes_triple(Verdict& verdict, const char* name, const int32_t (&bui
 }
 
 inline bool takes_groups(Verdict& verdict, const Entry& entry, const tilegen_problem& problem) {
-  const int32_t group_k = problem.k / problem.groups, tile_n = entry.tile[1];
+  const int32_t group_k = problem.k / problem.groups, tile_n = entry.tile[1], group_c = problem.c / problem.groups;
+  if (const auto [c, k] = entry.takes->group_channels; c != 0) {
+    return verdict.require(group_c == c && group_k == k, TILEGEN_REFUSED,
+                           "a group has %d input and %d output channels, and the kernel is built for %d and %d",
+                           group_c, group_k, c, k);
+  }
   switch (entry.takes->grouping) {
     case Grouping::none:
       return verdict.require(problem.groups == 1, TILEGEN_REFUSED, "there are %d groups, and the kernel takes 1",

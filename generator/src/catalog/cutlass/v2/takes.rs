@@ -32,6 +32,7 @@ pub fn takes(kernel: &Kernel, math: Math, form: Form) -> Option<Takes> {
         output,
         channels: kernel.channels,
         output_channels: None,
+        group_channels: None,
         filter_size: None,
         stride: None,
         dilation: None,

@@ -230,6 +230,7 @@ fn takes(kind: ConvKind, [a, b, c]: [Operand; 3]) -> Takes {
         output,
         channels: None,
         output_channels: None,
+        group_channels: None,
         filter_size: None,
         stride: (kind == ConvKind::Dgrad).then_some([1; 3]),
         dilation: None,

@@ -72,6 +72,19 @@ TILEGEN_DEVICE void mma_sync(uint32_t* sum, Bits<16> a, Bits<8> b) {
 #undef TILEGEN_MMA
 }
 
+// The same over half a step, for floating-point types.
+template <tilegen_type A>
+TILEGEN_DEVICE void mma_sync_half(uint32_t* sum, Bits<8> a, uint32_t b) {
+#define TILEGEN_MMA(shape, types)                                                                       \
+  asm volatile("mma.sync.aligned." shape ".row.col." types " {%0,%1,%2,%3},{%4,%5},{%6},{%0,%1,%2,%3};" \
+               : TILEGEN_SUMS_4(0)                                                                      \
+               : "r"(a.word[0]), "r"(a.word[1]), "r"(b))
+  if constexpr (A == TILEGEN_F16) TILEGEN_MMA("m16n8k8", "f32.f16.f16.f32");
+  if constexpr (A == TILEGEN_BF16) TILEGEN_MMA("m16n8k8", "f32.bf16.bf16.f32");
+  if constexpr (A == TILEGEN_TF32) TILEGEN_MMA("m16n8k4", "f32.tf32.tf32.f32");
+#undef TILEGEN_MMA
+}
+
 // Four warps start to add a (64 rows) times `Columns` columns (32 or 64) of the panel at `b` to their sums.
 // A transposed panel has 64 columns along each row, and the inner dimension down its rows.
 template <tilegen_type A, int Columns, bool Transposed>

@@ -52,6 +52,11 @@ void mma_sync(uint32_t* sum, Bits<16> a, Bits<8> b) {
   add_products<A>(sum, all_a, [&](int column, int word) { return all_b[4 * column + word % 4].word[word / 4]; });
 }
 
+template <tilegen_type A>
+void mma_sync_half(uint32_t* sum, Bits<8> a, uint32_t b) {
+  mma_sync<A>(sum, {a.word[0], a.word[1], 0, 0}, {b, 0});
+}
+
 template <tilegen_type A, int Columns, bool Transposed>
 void wgmma_rs(uint32_t* sum, Bits<16> a, Shared b) {
   Bits<16> all_a[32];
