@@ -70,6 +70,7 @@ fn fitted_forward_kernels_on_hopper() {
          bytes,   1, 1, 64, 64, 3, 32,  1, 3,  3,  2,      1,   1,        f16,   u8,         nhwc
          exact,   1, 1, 64, 64, 3, 32,  1, 5,  5,  4,      2,   1,        f32,   f32,        nhwc
          sparse,  1, 1, 64, 64, 4, 10,  1, 3,  3,  1,      1,   2,        f32,   f32,        nhwc
+         apart,   1, 1, 56, 56, 12, 64, 1, 5,  5,  1,      8,   4,        tf32,  tf32,       nchw
          long,    1, 1, 64, 64, 13, 64, 1, 7,  7,  2,      3,   1,        f16,   f16,        nhwc
          planar,  1, 1, 64, 64, 3, 64,  1, 3,  3,  1,      1,   1,        s8,    s8,         nchw",
     );
@@ -249,7 +250,8 @@ fn dgrad_kernels() {
     check_named("80", "sm80_bf16_dgrad_few_channels_k8");
 }
 
-/// Strides in depth, a single working team, a filter in many parts, and a reach too long to march.
+/// Strides in depth, a single consumer, a filter in many parts, a reach too long to slide, dilated lags, and
+/// lags that share a quad.
 #[test]
 fn dgrad_kernels_of_other_shapes() {
     check_fitted(
@@ -259,7 +261,9 @@ fn dgrad_kernels_of_other_shapes() {
          medic,  1, 16, 64,  64,  1, 32,  3, 3,  3,  2,        2,        2,        1,   1,        nchw
          latent, 1, 1,  64,  64,  4, 160, 1, 3,  3,  1,        1,        1,        1,   1,        nhwc
          sound,  1, 1,  128, 128, 1, 384, 1, 16, 16, 1,        10,       10,       0,   1,        nhwc
-         reach,  1, 1,  1,   900, 2, 16,  1, 1,  2,  1,        1,        1,        0,   300,      nhwc",
+         reach,  1, 1,  1,   900, 2, 16,  1, 1,  2,  1,        1,        1,        0,   300,      nhwc
+         holes,  1, 1,  32,  32,  2, 512, 1, 5,  5,  1,        1,        1,        4,   2,        nhwc
+         lanes,  1, 1,  33,  35,  1, 32,  1, 3,  3,  1,        1,        1,        1,   2,        nchw",
     );
 }
 
@@ -284,7 +288,7 @@ fn dgrad_keeps_nans_within_their_windows() {
     });
 }
 
-/// A filter too large for the marching design goes phase by phase, here with every spacing of a phase's taps.
+/// A filter too large for the sliding algorithm goes phase by phase, here with every spacing of a phase's taps.
 #[test]
 fn streamed_dgrad_finds_the_taps_of_each_phase() {
     for (stride, dilation) in [([1, 2, 2], [1, 1, 1]), ([1, 4, 6], [1, 2, 4]), ([1, 9, 2], [1, 2, 2])] {
@@ -293,7 +297,7 @@ fn streamed_dgrad_finds_the_taps_of_each_phase() {
     }
 }
 
-/// Filters too long to march fold cells together, and so leave zero weights between a NaN and its neighbours' sums.
+/// Filters too long to slide fold cells together, and so leave zero weights between a NaN and its neighbours' sums.
 #[test]
 fn streamed_dgrad_folds_cells_under_long_filters() {
     let signal = Problem::new(3, [1, 1, 2500], 1, 9, [1, 1, 151]);
@@ -309,8 +313,8 @@ fn streamed_dgrad_folds_cells_under_long_filters() {
 #[test]
 fn ragged_planes() {
     let csv = "n, h, w, c, k, r, s, stride, dtype, layout
-               2, 61, 45, 3, 40, 3, 3, 2, f16, nchw
-               1, 1, 6011, 1, 16, 1, 10, 5, tf32, nchw";
+               1, 125, 71, 3, 40, 3, 3, 2, f16, nchw
+               1, 1, 10511, 1, 16, 1, 10, 5, tf32, nchw";
     let rows = problems::parse(csv, &Default::default()).unwrap();
     rows.par_iter().for_each(|row| {
         let plain = Recipe { guard: 0, ..Recipe::new(row.problem, 1) };

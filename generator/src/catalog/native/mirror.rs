@@ -4,8 +4,8 @@
 //! wgrads are the same.
 
 use tilegen_manifest::{
-    ConvKind, Problem, Takes, Tensor, TensorLayout,
-    native::{Algorithm, Cost, Fit, Tiled},
+    ConvKind, DataType, Problem, Takes, Tensor, TensorLayout,
+    native::{Cost, Fit, Tiled},
 };
 
 use super::{
@@ -40,7 +40,8 @@ impl Planner for Mirror {
             ConvKind::Dgrad => Sliding.fitted(generation, &mirror),
             ConvKind::Wgrad => SplitK.fitted(generation, &mirror),
         };
-        candidates.into_iter().map(|candidate| turned_back(candidate, layer)).collect()
+        let suits = suits(generation, layer);
+        candidates.into_iter().map(|it| turned_back(Candidate { suits: it.suits && suits, ..it }, layer)).collect()
     }
 }
 
@@ -61,21 +62,32 @@ fn mirrored(layer: &Problem) -> Option<Problem> {
     (layer.stride == [1; 3]).then_some(mirror)
 }
 
-/// From timings of both ways on an H100. Between equal channel counts, the sliding algorithm is the faster where it can
-/// copy whole chunks and its rows share loads, and the resident one where windows are dilated.
-fn suits(layer: &Problem) -> bool {
+/// The rules come from timings of both ways on an H100.
+fn suits(generation: Generation, layer: &Problem) -> bool {
     let is_pointwise = layer.filter_size == [1; 3];
     let narrows = if is_pointwise { 8 } else { 2 } * layer.k <= layer.c;
-    let slides = sliding::reaches(layer) && layer.dilation == [1; 3];
-    let is_chunked = |channels: u32, tensor: Tensor| {
-        tensor.layout == TensorLayout::ChannelsLast && (channels * tensor.element.bits()).is_multiple_of(128)
-    };
     match layer.conv_kind {
         ConvKind::Fprop if narrows => sliding::reaches(layer),
-        ConvKind::Fprop => slides && layer.k <= layer.c && layer.filter_size[1] > 1 && is_chunked(layer.c, layer.input),
-        ConvKind::Dgrad => narrows || !slides || layer.k <= layer.c.min(16) && !is_chunked(layer.k, layer.output),
+        ConvKind::Fprop => {
+            let must_stream = || !Resident.fitted(generation, layer).iter().any(|candidate| candidate.suits);
+            slides_well(layer, layer.c, layer.input) && (layer.k <= layer.c || must_stream())
+        }
+        ConvKind::Dgrad => {
+            narrows || !sliding::reaches(layer) || layer.k <= layer.c && !slides_well(layer, layer.k, layer.output)
+        }
         ConvKind::Wgrad => narrows,
     }
+}
+
+/// Whether sliding beats the resident algorithm between equal counts of channels, when it reads so many of a tensor.
+/// It does where rows of the filter share loads, and those come in whole chunks and feed tensor cores.
+fn slides_well(layer: &Problem, channels: u32, read: Tensor) -> bool {
+    let is_chunked = match read.layout {
+        TensorLayout::ChannelsFirst => channels >= 12,
+        _ => channels.is_multiple_of(128 / read.element.bits()),
+    };
+    let shares_rows = layer.filter_size[1] > 1 && layer.dilation == [1; 3];
+    is_chunked && shares_rows && sliding::reaches(layer) && layer.filter.element != DataType::F32
 }
 
 /// The mirror's candidate, in the terms of the layer itself.
@@ -86,8 +98,8 @@ fn turned_back(mut candidate: Candidate, layer: &Problem) -> Candidate {
     let (k, pad, columns) = (layer.k, layer.pad_begin[2], candidate.tile[1]);
     let (window, layouts, strip_width) =
         (window_name(layer), layouts_name(&takes), fit.map_or(0, |fit| fit.strip_width));
-    let suffix = if matches!(candidate.algorithm, Algorithm::Resident { carries: true, .. }) { "_ragged" } else { "" };
-    let name = format!("fixed_channels_k{k}_{window}_p{pad}_w{strip_width}_c{columns}_{layouts}{suffix}_mirrored");
+    let ragged = if candidate.coverage.name.ends_with(tiling::RAGGED) { tiling::RAGGED } else { "" };
+    let name = format!("fixed_channels_k{k}_{window}_p{pad}_w{strip_width}_c{columns}_{layouts}{ragged}_mirrored");
     if layer.conv_kind == ConvKind::Wgrad {
         // Each warp has a sum for each channel of the bias's gradient.
         candidate.launch.workspace_per_block += candidate.launch.threads / 32 * 4 * k;
@@ -96,7 +108,6 @@ fn turned_back(mut candidate: Candidate, layer: &Problem) -> Candidate {
         coverage: Coverage { name, conv_kind: layer.conv_kind, takes, fit: Some(Fit { pad, strip_width }) },
         // It comes before the kernels that are fitted to twice as many input channels.
         cost: Cost { precedence: 4 * k - 1, tiled: Tiled::InputChannels, ..candidate.cost },
-        suits: candidate.suits && suits(layer),
         ..candidate
     }
 }

@@ -10,7 +10,7 @@ use super::{
     Planner,
     candidate::{Candidate, Coverage},
     generation::Generation,
-    tiling::{self, pixel_elements, taps},
+    tiling::{self, RAGGED, pixel_elements, taps},
 };
 
 /// Each tile gathers the input again, which costs as much as so many more channels would.
@@ -27,7 +27,7 @@ impl Planner for Resident {
         let filter_bytes = taps(layer).saturating_mul((layer.filter.element.bits() / 8).into());
         // The columns that leave the three patches two to three fifths of shared memory.
         let fifth = u64::from(generation.shared_memory) / 5;
-        let patches = least_patch_bytes(layer).saturating_mul(3).clamp(2 * fifth, 3 * fifth);
+        let patches = patch_bytes(layer, 1, 32).saturating_mul(3).clamp(2 * fifth, 3 * fifth);
         let room = ((5 * fifth - patches) / filter_bytes) as u32;
         if room < if layer.k > 128 { 64 } else { layer.k.clamp(8, 32) } {
             return Vec::new();
@@ -43,14 +43,16 @@ impl Planner for Resident {
             let launch =
                 generation.persistent(if is_light { generation.warpgroups } else { generation.roomy_warpgroups() });
             let mut coverage = Coverage::fixed_channels(layer, strip_width, columns);
-            coverage.name += if carries { "_ragged" } else { "" };
+            coverage.name += if carries { RAGGED } else { "" };
             Candidate {
                 algorithm: Algorithm::Resident { columns, carries },
                 coverage,
                 tile: tiling::tile(layer, &launch, columns),
                 launch,
                 cost: tiling::fitted_cost(layer, if is_large_gemm { 512 } else { TILE_OVERHEAD }),
-                suits: !is_large_gemm && (!carries || is_bound_by_stores(layer)),
+                suits: !is_large_gemm
+                    && fills_warps(layer, (5 * fifth - u64::from(columns) * filter_bytes) / 3)
+                    && (!carries || is_bound_by_stores(layer)),
             }
         };
         let columns = |widest| tiling::cheapest(tiling::widths(widest), layer.k, TILE_OVERHEAD);
@@ -83,16 +85,33 @@ fn is_ragged(layer: &Problem) -> bool {
     output.layout == TensorLayout::ChannelsFirst && bits >= 16 && (width | output.row_pitch) * bits % 256 != 0
 }
 
-/// A carry costs a few more turns at the MMA, which short windows and large planes hide.
+/// A carry costs instructions and a few more turns at the MMA, which only large planes of many channels repay. Stores
+/// that start halfway through a sector cost less than that.
 fn is_bound_by_stores(layer: &Problem) -> bool {
-    let [_, height, width] = layer.output_size();
-    taps(layer) <= if layer.filter.element == DataType::F32 { 16 } else { 160 } && height * width >= 400
+    let [depth, height, width] = layer.output_size();
+    let [bits, output_bits] = [layer.filter, layer.output].map(|tensor| u64::from(tensor.element.bits()));
+    let run = if width > tiling::WIDEST_STRIP { width } else { depth.wrapping_mul(height).wrapping_mul(width) };
+    let inputs = layer.stride.iter().fold(layer.c, |inputs, &stride| inputs.saturating_mul(stride));
+    let widens = if output_bits == 16 { layer.k >= 32 && layer.k / 3 >= inputs } else { layer.k / 2 >= inputs };
+    let most_taps = if layer.filter.element == DataType::F32 { 16 } else { 2560 / bits };
+    run % (128 / output_bits) != 0 && height * width >= 2000 && widens && taps(layer) <= most_taps
 }
 
-/// Roughly, for one row of 32 output pixels. Each line is padded by about 128 bytes.
-fn least_patch_bytes(layer: &Problem) -> u64 {
+/// Whether tiles have enough pixels to keep the warps busy. One lies within an image, and its patch within so many bytes.
+fn fills_warps(layer: &Problem, room: u64) -> bool {
+    let [_, height, width] = layer.output_size();
+    // Streaming keeps up with multiply-adds, but not with tensor cores.
+    let least_pixels = if layer.filter.element == DataType::F32 { 96 } else { 16 };
+    let has_room = [1, 2, 4].into_iter().any(|rows| patch_bytes(layer, rows, least_pixels / rows) <= room);
+    has_room && height * width >= 32
+}
+
+/// Roughly, for so many rows of output pixels. Each line is padded by about 128 bytes.
+fn patch_bytes(layer: &Problem, rows: u64, pixels: u64) -> u64 {
     let [width, stride, dilation] = [layer.filter_size, layer.stride, layer.dilation].map(|axes| u64::from(axes[2]));
     let pixel_bytes = pixel_elements(layer) * u64::from(layer.filter.element.bits() / 8);
-    let line = (32 * stride + width * dilation).saturating_mul(pixel_bytes).saturating_add(128);
-    (taps(layer) / width / pixel_elements(layer)).saturating_mul(line)
+    let line = (pixels * stride + width * dilation).saturating_mul(pixel_bytes).saturating_add(128);
+    let [height, rows_apart] = [layer.filter_size[1], layer.stride[1].saturating_mul(layer.dilation[1])].map(u64::from);
+    let planes = taps(layer) / width / height / pixel_elements(layer);
+    (planes * (height + (rows - 1) * rows_apart.min(height))).saturating_mul(line)
 }

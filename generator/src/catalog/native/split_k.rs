@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, iproduct};
 use tilegen_manifest::{
-    ConvKind, Problem,
+    ConvKind, DataType, Problem,
     native::{Algorithm, Block, Cost, Launch, Tiled},
 };
 
@@ -34,6 +34,7 @@ impl Planner for SplitK {
             97.. if is_roomy && needed >= 3 => {
                 tiling::cheapest(tiling::widths(generation.widest_tile), layer.k, TILE_OVERHEAD)[0]
             }
+            97.. if generation.version >= 90 && layer.input.element == DataType::Tf32 && needed >= 3 => 128,
             _ => 64,
         };
         let other = if likeliest > 64 { 64 } else { 32 };

@@ -9,6 +9,9 @@ use tilegen_manifest::{
     native::{Cost, Launch, Tiled},
 };
 
+/// Ends the name of a kernel for channels-first planes that start anywhere.
+pub const RAGGED: &str = "_ragged";
+
 /// In output pixels. Wider strips leave a patch too few rows.
 pub const WIDEST_STRIP: u64 = 160;
 

@@ -20,10 +20,11 @@ struct Slot {
 
 struct Window {
   Geometry geometry;
-  int bytes;              // of an element
-  int unit = 1;           // elements that a thread loads at once
-  int width = 0;          // output pixels that a line serves at most
-  bool by_lines = false;  // whether each lane of a quad takes a line of its own, while four are left
+  int bytes;                // of an element
+  int unit = 1;             // elements that a thread loads at once
+  int width = 0;            // output pixels that a line serves at most
+  bool packs_rows = false;  // whether each output row has input rows of its own, without those between dilated taps
+  bool by_lines = false;    // whether each lane of a quad takes a line of its own, while four are left
 
   TILEGEN_CONSTEXPR int planes() const { return geometry.filter.d * (geometry.planar_input ? geometry.channels : 1); }
   TILEGEN_CONSTEXPR int lines() const { return geometry.filter.h * planes(); }
@@ -44,8 +45,16 @@ struct Window {
   TILEGEN_CONSTEXPR int input_rows(int rows) const { return (rows - 1) * rows_apart() + height(); }
 
   // A patch leaves out the input rows between windows.
-  TILEGEN_CONSTEXPR int height() const { return (geometry.filter.h - 1) * geometry.dilation.h + 1; }
-  TILEGEN_CONSTEXPR int rows_apart() const { return lesser(geometry.stride.h, height()); }
+  TILEGEN_CONSTEXPR int height() const { return (geometry.filter.h - 1) * taps_apart() + 1; }
+  TILEGEN_CONSTEXPR int taps_apart() const { return packs_rows ? 1 : geometry.dilation.h; }
+  TILEGEN_CONSTEXPR int rows_apart() const { return packs_rows ? height() : lesser(geometry.stride.h, height()); }
+
+  // How far below a tile's first input row one of a patch's rows lies.
+  TILEGEN_CONSTEXPR int input_row(uint32_t row) const {
+    const int apart = rows_apart(), stride = geometry.stride.h;
+    if (packs_rows) return row / apart * stride + row % apart * geometry.dilation.h;
+    return row + (apart < stride ? row / apart * (stride - apart) : 0);
+  }
 
   // There is room for a head, and to align both ends of a line. Neighbouring lines start 20 banks apart, which on
   // most windows spares a warp that gathers from two or three of them any conflict; or 24, for four.
@@ -69,21 +78,18 @@ struct Window {
     return 16 / lowest_bit(uint32_t(geometry.stride.w) * geometry.pixel_elements() * bytes | 16);
   }
 
-  // Chooses a width of up to about so many pixels, and returns the output rows of a patch, which are
-  // `rows_for(window)`. A patch of few rows is mostly overlap with the next, so its strip is halved as long as that
-  // makes it cheaper.
+  // Chooses a width of up to about so many pixels, and whether to pack rows. Returns the output rows of a patch, which
+  // are `rows_for(window)`.
   template <class RowsFor>
   TILEGEN_CONSTEXPR int fit(int pixels, bool has_patch, RowsFor rows_for) {
-    width = round_up(pixels, granule());
-    int rows = rows_for(*this);
-    while (width > granule() && (rows == 0 || (has_patch && rows < 3 && width > 16))) {
-      Window half = *this;
-      half.width = round_up(width / 2, width > 16 ? 16 : granule());
-      const int more = rows_for(half);
-      if (rows > 0 && half.loading_cost(more) >= loading_cost(rows)) break;
-      width = half.width, rows = more;
-    }
-    return rows;
+    Window packed = *this;
+    const int rows = fit_width(pixels, has_patch, rows_for);
+    if (!has_patch || geometry.dilation.h == 1) return rows;
+    packed.packs_rows = true;
+    const int packed_rows = packed.fit_width(pixels, has_patch, rows_for);
+    if (packed_rows == 0 || (rows > 0 && loading_cost(rows) <= packed.loading_cost(packed_rows))) return rows;
+    *this = packed;
+    return packed_rows;
   }
 
   // Whether a patch of some use fits a GPU at all. If so, the sizes above cannot overflow for widths up to 2,048.
@@ -103,7 +109,7 @@ struct Window {
     if (r >= g.filter.h) return {};
     const int s = at / g.pixel_elements(), c = at % g.pixel_elements();
     const Tap tap = {g.planar_input ? plane / g.filter.d : c, plane % g.filter.d, r, s};
-    const int line = r * g.dilation.h * planes() + plane;
+    const int line = r * taps_apart() * planes() + plane;
     return {at >= 0 && at < run(), tap, line * pitch() + (lead() + s * g.dilation.w * g.pixel_elements() + c) * bytes};
   }
 
@@ -132,6 +138,21 @@ struct Window {
   }
 
  private:
+  // A patch of few rows is mostly overlap with the next, so its strip is halved as long as that makes it cheaper.
+  template <class RowsFor>
+  TILEGEN_CONSTEXPR int fit_width(int pixels, bool has_patch, RowsFor rows_for) {
+    width = round_up(pixels, granule());
+    int rows = rows_for(*this);
+    while (width > granule() && (rows == 0 || (has_patch && rows < 3 && width > 16))) {
+      Window half = *this;
+      half.width = round_up(width / 2, width > 16 ? 16 : granule());
+      const int more = rows_for(half);
+      if (rows > 0 && half.loading_cost(more) >= loading_cost(rows)) break;
+      width = half.width, rows = more;
+    }
+    return rows;
+  }
+
   // For each pixel of a patch. Starting a line's copy costs as much as a kilobyte of it.
   TILEGEN_CONSTEXPR float loading_cost(int rows) const {
     return float(input_rows(rows)) * (pitch() + 1024) / (rows * width);

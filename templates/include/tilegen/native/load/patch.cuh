@@ -49,12 +49,12 @@ class PatchLoader {
       if (settles_) {
         copy_around(line.landed + span.begin * kSourceBytes, uintptr_t(line.begin),
                     inside ? (span.end - span.begin) * kSourceBytes : 0, input_,
-                    conv_.input.extent(conv_.problem.n) * kSourceBytes, landed);
+                    conv_.input.extent(conv_.problem.n) * kSourceBytes, landed, has_short_lines());
         const Bits<16> head = {uint32_t(line.landed), uint32_t(span.begin), uint32_t(span.end), uint32_t(span.count)};
         if (exists) store_shared(line.place - kHeadBytes, inside ? head : Bits<16>{0, 0, 0, 0});
       } else {
         const int bytes = round_up((span.end - span.begin) * kBytes, 16);
-        cp_async_bulk(line.place + span.begin * kBytes, line.begin, inside ? bytes : 0, landed);
+        copy_lines(line.place + span.begin * kBytes, line.begin, inside ? bytes : 0, landed, has_short_lines());
         if (inside) clear_chunks(line.place, 0, span.begin, 1), clear_chunks(line.place, span.end, span.count, 1);
       }
       each_lane_that(exists && !inside, [&](int lane) {
@@ -155,6 +155,10 @@ class PatchLoader {
     });
   }
 
+  TILEGEN_DEVICE bool has_short_lines() const {
+    return Spec::kFixed && window_.line_elements(window_.width) * kSourceBytes <= 512;
+  }
+
   TILEGEN_DEVICE int lead() const { return margin_ + window_.lead(); }
 
   TILEGEN_DEVICE Shared place_of(Shared patch, int line) const { return patch + kHeadBytes + line * window_.pitch(); }
@@ -180,8 +184,7 @@ class PatchLoader {
     uint32_t rest = index;
     const int z = span.front + split_off(rest, g.filter.d) * g.dilation.d;
     const int channel = split_off(rest, g.planar_input ? g.channels : 1);
-    const int apart = window_.rows_apart();
-    const int y = span.top + rest + (apart < g.stride.h ? rest / apart * (g.stride.h - apart) : 0);
+    const int y = span.top + window_.input_row(rest);
     const char* source = span.corner + (channel * input.c + z * input.d + y * input.h) * kSourceBytes;
     // Bytes land far enough in that widening never overtakes them.
     const Shared place = place_of(patch, index), landing = place + round_up(span.count * (kBytes - kSourceBytes), 16);

@@ -36,11 +36,11 @@ class PanelMma : public Mma<A, Columns, 1> {
   static constexpr bool kInPlace = multiplies_in_place(A) && Columns % 16 == 0;
   static constexpr bool kCanNarrow = kInPlace && Columns > kSquareColumns;
 
-  // Starts to add the first `Steps` steps of A, once for each lag: that is, from so many rows further up. B's steps
+  // Starts to add the first `Steps` steps of A, once for each lag: each from `lag_rows` further up. B's steps
   // follow on from lag to lag. Both must stay as they are until `finish`. Only the first `Used` columns are wanted.
   // A's buffer has so many `rows_above` it. The sums of a row whose lags reach past those may be anything.
   template <int Steps, int Used = Columns>
-  TILEGEN_DEVICE void start(Shared a, Shared b, int lags = 1, int rows_above = 0) {
+  TILEGEN_DEVICE void start(Shared a, Shared b, int lags = 1, int lag_rows = 1, int rows_above = 0) {
     if constexpr (kInPlace) {
       const uint32_t a_handle = panel_handle(a), b_handle = panel_handle(b);
       this->pin_accumulator();
@@ -49,7 +49,7 @@ class PanelMma : public Mma<A, Columns, 1> {
       for (uint32_t lag = 0; lag < lags; ++lag) {
         const uint32_t in_b =
             lag * Steps % kPanelSteps * kStepBytes + lag * Steps / kPanelSteps * Columns * kPanelBytes;
-        const uint32_t a_first = a_handle - lag * (kPanelBytes / 16), b_first = b_handle + in_b / 16;
+        const uint32_t a_first = a_handle - lag * lag_rows * (kPanelBytes / 16), b_first = b_handle + in_b / 16;
 #pragma unroll
         for (int i = 0; i < Steps * kStepBytes / 16; i += kStepBytes / 16) {
           // A step goes down 16 rows of a transposed panel.
@@ -65,7 +65,7 @@ class PanelMma : public Mma<A, Columns, 1> {
 #pragma unroll 1
       for (uint32_t i = 0; i < lags * Steps; i += kBatch) {
         const auto fragment = [&](int step, int quad_lane) {
-          const auto row_of = [&](int row) { return greater(row - int(i / Steps), -first - rows_above); };
+          const auto row_of = [&](int row) { return greater(row - int(i / Steps) * lag_rows, -first - rows_above); };
           return fragment_in(a + first * kPanelBytes, i % Steps / kBatch * kBatch + step, quad_lane, row_of);
         };
         if (i > 0) finish();
@@ -111,11 +111,21 @@ class PanelMma : public Mma<A, Columns, 1> {
     }
   }
 
-  // Sets this thread's sums in one of its columns to those in another, or to zero if that is negative.
-  TILEGEN_DEVICE void move_column(int to, int from) {
+  // Counting a quad's columns lane by lane, moves the first `Used` of them `By` to the left, with zeros behind.
+  template <int Used, int By>
+  TILEGEN_DEVICE void shift_columns() {
+    const int lane = Base::quad_lane();
 #pragma unroll
-    for (int row = 0; row < 2; ++row)
-      this->sums_[Base::index(row, to)] = from < 0 ? 0 : this->sums_[Base::index(row, from)];
+    for (int i = 0; i < 2 * ceil_div(Used, 4); ++i) {
+      const int row = i % 2, column = i / 2;
+      const auto sum = [&](int at) { return 4 * at < Used ? this->sums_[Base::index(row, at)] : 0; };
+      uint32_t moved = sum(column + By / 4);
+      if constexpr (By % 4 != 0) {
+        moved = shfl(lane < By % 4 ? sum(column + By / 4 + 1) : moved, Base::lane_of(Base::quad(), (lane + By) % 4));
+        if (4 * column + 3 + By >= Used && 4 * column + lane + By >= Used) moved = 0;
+      }
+      this->sums_[Base::index(row, column)] = moved;
+    }
   }
 
  private:

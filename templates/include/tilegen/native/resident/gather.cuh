@@ -129,7 +129,7 @@ class PlainGather {
     for (int r = 0; r < g.filter.h; ++r) {
 #pragma unroll 1
       for (int i = 0; i < window_.planes() * pieces; ++i, filter += slots * kRowBytes) {
-        const int line = r * g.dilation.h * window_.planes() + i / pieces;
+        const int line = r * window_.taps_apart() * window_.planes() + i / pieces;
         const int first = line * window_.pitch() + i % pieces * g.dilation.w * slots * 4;
         const auto add = [&](int slot, int begin, int end) {
           add_unit(accumulator, pixels, first + 4 * slot, filter + slot * kRowBytes, begin, end);

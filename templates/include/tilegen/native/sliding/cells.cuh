@@ -14,10 +14,13 @@ struct CellSide {
   int filter, stride, dilation;
   int fold;  // strides in a cell
   bool has_lags;
-  int lead;  // zero taps before the filter, and as much more padding, to move where cells begin
+  bool skips;  // whether lags may be a dilation apart, which those that roll may not
+  int lead;    // zero taps before the filter, and as much more padding, to move where cells begin
 
   TILEGEN_CONSTEXPR int length() const { return fold * stride; }
-  TILEGEN_CONSTEXPR int lags() const { return has_lags ? ceil_div(reach(), fold) + 1 : 1; }
+  TILEGEN_CONSTEXPR int lags() const { return has_lags ? ceil_div(reach(), fold * lag_step()) + 1 : 1; }
+  TILEGEN_CONSTEXPR int lag_step() const { return skips ? turn_step() : 1; }
+  TILEGEN_CONSTEXPR int last_lag() const { return (lags() - 1) * lag_step(); }  // so many cells back
   TILEGEN_CONSTEXPR int turns() const { return has_lags ? fold : fold + reach() / turn_step(); }
   TILEGEN_CONSTEXPR int pixel(int turn) const { return fold - 1 - turn * turn_step(); }
 
@@ -30,7 +33,7 @@ struct CellSide {
   TILEGEN_CONSTEXPR Link link(int tap, int pixel) const {
     uint32_t later = pixel * stride + lead + tap * dilation;
     const int place = split_off(later, length()), turn = fold - 1 - pixel;
-    if (has_lags) return {place, turn, int(later)};
+    if (has_lags) return {place, turn, int(later / lag_step())};
     return {place, int((turn + later * fold) / turn_step()), 0};
   }
 
@@ -58,9 +61,9 @@ struct Cells {
   TILEGEN_CONSTEXPR Cells(const Geometry& g, const CellCut& cut)
       : channels(g.channels),
         pixel_elements(g.pixel_elements()),
-        d{g.filter.d, g.stride.d, g.dilation.d, cut.fold.d, false, 0},
-        h{g.filter.h, g.stride.h, g.dilation.h, cut.fold.h, cut.rolls, 0},
-        w{g.filter.w, g.stride.w, g.dilation.w, cut.fold.w, true, cut.lead},
+        d{g.filter.d, g.stride.d, g.dilation.d, cut.fold.d, false, false, 0},
+        h{g.filter.h, g.stride.h, g.dilation.h, cut.fold.h, cut.rolls, false, 0},
+        w{g.filter.w, g.stride.w, g.dilation.w, cut.fold.w, true, true, cut.lead},
         line(round_up(w.length() * pixel_elements, cut.line_granule)) {}
 
   // Whether a geometry's cells are small enough to be worth it, and for nothing here to overflow.

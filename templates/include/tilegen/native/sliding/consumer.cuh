@@ -65,9 +65,7 @@ class SlidingDgrad {
     for (int left = slide.reads; left > 0; --left) {
       multiply(accumulator, pipeline, warpgroup);
       if (left <= slide.writes) writer.write_row(accumulator);
-#pragma unroll
-      for (int i = 0; i < Plan::kLagsDown * kMine; ++i)
-        accumulator.move_column(i, i / kMine + 1 < Plan::kLagsDown ? i + kMine : -1);
+      accumulator.template shift_columns<Plan::kLagsDown * Plan::kLagColumns, Plan::kLagColumns>();
     }
   }
 
@@ -80,7 +78,7 @@ class SlidingDgrad {
       const Stage stage = pipeline.next();
       mbarrier_wait(kTrails && warpgroup > 0 ? begun(stage) : stage.settled(), stage.parity);
       accumulator.template start<Plan::kSliceSteps>(stage.buffer + warpgroup * 64 * kPanelBytes, filter,
-                                                    cells_.w.lags(), warpgroup * 64);
+                                                    cells_.w.lags(), cells_.w.lag_step(), warpgroup * 64);
       if (kTrails && warpgroup == 0) mbarrier_arrive(begun(stage));
       accumulator.finish_earlier();
       if (filter != Plan::kPanels) last.release();

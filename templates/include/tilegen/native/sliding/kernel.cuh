@@ -13,7 +13,7 @@ TILEGEN_CONSTEXPR int fallback_columns() {
   if constexpr (Spec::kFixed) {
     constexpr Geometry g = Spec::geometry();
     constexpr Cells cells = Shape::kCells;
-    const bool slides = Cells::suit(g) && Shape::part_fits(cells, 4) && cells.w.lags() - 1 <= Shape::kMostHalo;
+    const bool slides = Cells::suit(g) && Shape::part_fits(cells, 4) && cells.w.last_lag() <= Shape::kMostHalo;
     return !slides && g.dilation.w == 1 ? 64 : g.channels > 8 ? 32 : 8;
   }
   return 8;

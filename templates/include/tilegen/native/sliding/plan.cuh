@@ -83,9 +83,9 @@ struct SlidingPlan : SlidingShape<Spec> {
       granule = 1;
       copies = (alignment | dy.w) * S::kBytes % 16 == 0;
     }
-    halo = (cells.w.lags() + granule - 2) & -granule;
+    halo = (cells.w.last_lag() + granule - 1) & -granule;
 
-    const int lags_before = cells.w.lags() - 1 - left_pad() / cells.w.length();
+    const int lags_before = cells.w.last_lag() - left_pad() / cells.w.length();
     pitch = ceil_div(left_pad() + dx.size.w, cells.w.length());
     if (lags_before > 0) pitch = greater(pitch, ceil_div(dy.size.w, cells.w.fold) + lags_before);
     pitch = (pitch + granule - 1) & -granule;

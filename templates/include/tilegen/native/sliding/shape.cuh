@@ -27,7 +27,7 @@ template <class Spec>
 struct SlidingPanels {
   static constexpr Geometry kGeometry = compiled_geometry<Spec>();
 
-  // One warpgroup loads. Where a column has many channels a single consumer keeps up. Its band is narrower, and so
+  // Where a column has many channels a single consumer keeps up. Its band is narrower, and so
   // its slide longer, with fewer rows that other blocks read too.
   static constexpr bool kSharesRows = kGeometry.filter.d == 1 && (kGeometry.filter.h > kGeometry.stride.h);
   static constexpr int kColumnChannels = fold_across(kGeometry) * Spec::kUsualK;
@@ -46,7 +46,13 @@ struct SlidingPanels {
   // The MMA's columns are so many values, for each lag down. More would not fit in registers.
   static constexpr int kMostColumns = 160;
   static TILEGEN_CONSTEXPR int columns(const Cells& cells, int values) {
-    return panel_mma_columns(Spec::kFilter, cells.h.lags() * values);
+    return panel_mma_columns(Spec::kFilter, cells.h.lags() * lag_columns(cells, values));
+  }
+
+  // A part has a multiple of four values, one for each lane of a quad. Smaller cells leave the other lanes to later
+  // lags.
+  static TILEGEN_CONSTEXPR int lag_columns(const Cells& cells, int values) {
+    return cells.values() <= 2 && cells.h.lags() > 4 ? cells.values() : values;
   }
 
   // The filter has a slice's steps for each lag across.
@@ -62,7 +68,7 @@ struct SlidingPanels {
 
   // Likewise for so many values, whose sums must also fit in registers.
   static TILEGEN_CONSTEXPR bool part_fits(const Cells& cells, int values) {
-    return values <= 128 && cells.h.lags() * values <= kMostColumns &&
+    return values <= 128 && cells.h.lags() * lag_columns(cells, values) <= kMostColumns &&
            has_room(cells, columns(cells, values), ceil_div(Spec::kUsualK, kSlice));
   }
 
@@ -100,7 +106,8 @@ struct SlidingPanels {
       const int values = round_up(ceil_div(cells.values(), parts), 4);
       const int paired = round_up(values, 8);
       if (!part_fits(cells, values)) continue;
-      return cells.line % 2 == 0 && columns(cells, paired) == columns(cells, values) ? paired : values;
+      const bool is_free = lag_columns(cells, paired) == paired && columns(cells, paired) == columns(cells, values);
+      return cells.line % 2 == 0 && is_free ? paired : values;
     }
     return cells.h.lags() * 4 <= kMostColumns ? 4 : 0;
   }
@@ -118,7 +125,7 @@ struct SlidingShape : SlidingPanels<Spec> {
   // Registers cannot be indexed, so with run-time geometry the rows take turns and no sums roll.
   static constexpr int kLagsDown = kCells.h.lags();
   static constexpr int kPart = Spec::kFixed ? P::part_for(kCells) : P::columns(kCells, 8);
-  static constexpr int kColumns = P::columns(kCells, kPart);
+  static constexpr int kLagColumns = P::lag_columns(kCells, kPart), kColumns = P::columns(kCells, kPart);
 
   // With run-time geometry, rows are folded into the MMA's spare columns, so that they share their turns.
   static TILEGEN_DEVICE Cells cells_of(const Geometry& g, int slices) {

@@ -37,6 +37,7 @@ class SlidingWriter {
   // The MMA's column for one of a part's values, in the row of cells that ends so many rows from now.
   static TILEGEN_DEVICE int column_of(const Plan& plan, uint32_t value, int rows_left) {
     const bool vectors = has_vectors(plan);
+    if constexpr (Plan::kLagColumns < 4) value += rows_left * Plan::kLagColumns, rows_left = 0;
     const uint32_t quad_lane = (vectors ? value / kVector : value) % 4;
     const uint32_t mine = rows_left * kMine + (vectors ? value / (4 * kVector) * kVector + value % kVector : value / 4);
     return mine / 2 * 8 + quad_lane * 2 + mine % 2;

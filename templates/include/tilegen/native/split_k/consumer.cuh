@@ -77,41 +77,34 @@ class SplitKConsumer {
   template <bool Transposed>
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows],
                                const Panel& panel) const {
-    if constexpr (Accumulator::kUnit == Unit::kFma) {
-      multiply_rest<Transposed>(accumulator, rows, panel, 0);
-    } else {
-      int first = 0;
-#pragma unroll
-      for (; first < kPanelSteps; first += kBatch) {
-        if ((first + kBatch) * Plan::kStepPixels > panel.pixels) break;
+    const auto add_batch = [&](int first, bool may_end) {
+      const auto load = [&](int step, int quad_lane) {
+        const Gathered gathered = gather(rows, panel, first + step, quad_lane);
+        return may_end ? cleared(gathered, panel.pixels - (first + step) * Plan::kStepPixels, quad_lane) : gathered;
+      };
+      const auto start = [&](auto fragment) {
+        accumulator.template start<kBatch, Transposed>(fragment, panel.gradient, first);
+      };
+      if constexpr (Accumulator::kUnit == Unit::kFma) {
+        start([&](int step, int quad_lane) { return arrange(load(step, quad_lane)); });
+      } else {
         // The loads overlap the previous MMA, which reads its A until it finishes.
         Gathered gathered[kBatch];
 #pragma unroll
-        for (int step = 0; step < kBatch; ++step)
-          gathered[step] = gather(rows, panel, first + step, Accumulator::quad_lane());
+        for (int step = 0; step < kBatch; ++step) gathered[step] = load(step, Accumulator::quad_lane());
         if constexpr (kBytes == 2) accumulator.finish();
-        accumulator.template start<kBatch, Transposed>([&](int step, int) { return arrange(gathered[step]); },
-                                                       panel.gradient, first);
+        start([&](int step, int) { return arrange(gathered[step]); });
         // Tf32 is rounded in the registers that it was loaded into.
         if constexpr (kBytes == 4) accumulator.finish();
       }
-      multiply_rest<Transposed>(accumulator, rows, panel, first);
-    }
-  }
-
-  // Step by step, up to the tile's end.
-  template <bool Transposed>
-  TILEGEN_DEVICE void multiply_rest(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows], const Panel& panel,
-                                    int first) const {
+    };
+    if (Accumulator::kUnit != Unit::kFma && panel.pixels >= Plan::kPanelPixels) {
+#pragma unroll
+      for (int first = 0; first < kPanelSteps; first += kBatch) add_batch(first, false);
+    } else {
+      const int steps = lesser(ceil_div(panel.pixels, Plan::kStepPixels), kPanelSteps);
 #pragma unroll 1
-    for (int step = first; step * Plan::kStepPixels < lesser(panel.pixels, int(Plan::kPanelPixels)); ++step) {
-      const auto fragment = [&](int, int quad_lane) {
-        return arrange(
-            cleared(gather(rows, panel, step, quad_lane), panel.pixels - step * Plan::kStepPixels, quad_lane));
-      };
-      accumulator.finish();
-      accumulator.template start<1, Transposed>(fragment, panel.gradient, step);
-      accumulator.finish();
+      for (int first = 0; first < steps; first += kBatch) add_batch(first, true);
     }
   }
 
@@ -130,7 +123,7 @@ class SplitKConsumer {
 
   // All but a step's first so many pixels. Their gradient is zero, but a zero times an infinity is NaN.
   TILEGEN_DEVICE Gathered cleared(Gathered step, int pixels, int quad_lane) const {
-    if (pixels >= Plan::kStepPixels) return step;
+    if (Accumulator::kUnit == Unit::kFma && pixels >= Plan::kStepPixels) return step;
     const int left = pixels - int(plan_.pixel_at(anew(quad_lane) * kPixels));
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
