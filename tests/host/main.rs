@@ -356,6 +356,15 @@ fn mirrored_kernels() {
     check_case(Recipe::new(bytes[0].problem, 1));
 }
 
+/// Hopper rounds dy in shared memory, whether it is copied or gathered; and wgrad turns channels-last pixels round.
+#[test]
+fn backward_in_32_bits() {
+    let header = "h, w, c, k, r, s, stride, pad, dtype, layout";
+    let check = |conv_kind, rows| check_fitted("90a", conv_kind, &format!("{header}\n{rows}"));
+    check(ConvKind::Dgrad, "64, 64, 3, 64, 7, 7, 2, 3, tf32, nhwc");
+    check(ConvKind::Wgrad, "64, 64, 3, 128, 7, 7, 2, 3, tf32, nhwc");
+}
+
 #[test]
 fn dgrad_in_tf32_without_tensor_cores() {
     check_named("75", "sm70_tf32_dgrad_few_channels_k64, sm70_tf32_dgrad_fixed_channels_c3_f3x3_s2x2_p1*k32_nhwc");

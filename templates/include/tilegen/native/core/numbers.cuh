@@ -95,6 +95,12 @@ TILEGEN_DEVICE uint32_t round_to_tf32(uint32_t bits) {
   return (bits & kInfinity) == kInfinity ? bits : bits + 0x1000;
 }
 
+TILEGEN_DEVICE Bits<16> round_to_tf32(Bits<16> bits) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) bits.word[i] = round_to_tf32(bits.word[i]);
+  return bits;
+}
+
 // Element `index` of a word.
 template <tilegen_type Type>
 TILEGEN_DEVICE float unpack(uint32_t word, int index = 0) {

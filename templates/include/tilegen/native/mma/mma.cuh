@@ -18,15 +18,11 @@ constexpr int kPanelSteps = kPanelBytes / kStepBytes;
 TILEGEN_CONSTEXPR int in_panel(int row, int byte) { return row * kPanelBytes + (byte ^ (row & 7) * 16); }
 
 // So many threads round so many bytes of panels to tf32.
-template <int Threads>
+template <int Threads, int AtOnce = 2>
 TILEGEN_DEVICE void round_panels(Shared panels, int bytes) {
-#pragma unroll 2
-  for (int at = thread_index() % Threads * 16; at < bytes; at += Threads * 16) {
-    Bits<16> bits = load_shared<16>(panels + at);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) bits.word[i] = round_to_tf32(bits.word[i]);
-    store_shared(panels + at, bits);
-  }
+#pragma unroll(AtOnce)
+  for (int at = thread_index() % Threads * 16; at < bytes; at += Threads * 16)
+    store_shared(panels + at, round_to_tf32(load_shared<16>(panels + at)));
 }
 
 enum class Unit { kFma, kMmaSync, kWgmma };

@@ -6,16 +6,9 @@
 
 namespace tilegen::native {
 
-// Tf32 goes through registers even on Hopper, to be rounded.
-TILEGEN_CONSTEXPR bool multiplies_in_place(tilegen_type type) {
-  return bytes_of(type) <= 2 && unit_for(type, 32) == Unit::kWgmma;
-}
-
-// The least width from `columns` on that the best unit takes.
-TILEGEN_CONSTEXPR int panel_mma_columns(tilegen_type type, int columns) {
-  return round_up(columns, multiplies_in_place(type)                            ? 16
-                           : unit_for(type, 32) == Unit::kWgmma && columns > 64 ? 32
-                                                                                : 8);
+// Tf32 goes through registers even on Hopper, to be rounded, unless the panel `is_rounded` already.
+TILEGEN_CONSTEXPR bool multiplies_in_place(tilegen_type type, bool is_rounded = false) {
+  return (bytes_of(type) <= 2 || is_rounded) && unit_for(type, 32) == Unit::kWgmma;
 }
 
 // The columns of each square of a transposed B, and of a narrow MMA.
@@ -28,12 +21,12 @@ TILEGEN_CONSTEXPR bool can_transpose(tilegen_type type, int columns) {
 }
 
 // Only MMAs in place may have a transposed A.
-template <tilegen_type A, int Columns, Transposed Which = Transposed::kNeither>
+template <tilegen_type A, int Columns, Transposed Which = Transposed::kNeither, bool IsRounded = false>
 class PanelMma : public Mma<A, Columns, 1> {
   using Base = Mma<A, Columns, 1>;
 
  public:
-  static constexpr bool kInPlace = multiplies_in_place(A) && Columns % 16 == 0;
+  static constexpr bool kInPlace = multiplies_in_place(A, IsRounded) && Columns % 16 == 0;
   static constexpr bool kCanNarrow = kInPlace && Columns > kSquareColumns;
 
   // Starts to add the first `Steps` steps of A, once for each lag: each from `lag_rows` further up. B's steps

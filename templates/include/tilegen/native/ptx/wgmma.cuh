@@ -1,4 +1,4 @@
-// Hopper's MMA of two panels of 8- or 16-bit elements, as one instruction for each width.
+// Hopper's MMA of two panels, as one instruction for each width.
 #pragma once
 
 #include "tilegen/native/ptx/thread.cuh"
@@ -78,22 +78,23 @@ template <tilegen_type A, int Columns, Transposed Which>
 TILEGEN_DEVICE void wgmma(uint32_t* sum, uint32_t a, uint32_t b) {
   static_assert(Columns % 16 == 0 && Columns <= 192, "there is no instruction for this width");
   uint64_t a_descriptor = panel_descriptor(a), b_descriptor = panel_descriptor(b, Which != Transposed::kNeither);
-#define TILEGEN_WIDTH(n, registers)              \
-  if constexpr (Which == Transposed::kNeither) { \
-    TILEGEN_FLOATS(n, "%0", "0, 0")              \
-  }                                              \
-  if constexpr (Which == Transposed::kB) {       \
-    TILEGEN_FLOATS(n, "%0", "0, 1")              \
-  }                                              \
-  if constexpr (Which == Transposed::kBoth) {    \
-    TILEGEN_FLOATS(n, "%0", "1, 1")              \
-  }                                              \
+#define TILEGEN_WIDTH(n, registers)                                    \
+  if constexpr (Which == Transposed::kNeither) {                       \
+    TILEGEN_FLOATS(n, "%0", "0, 0")                                    \
+    TILEGEN_TYPED(TILEGEN_TF32, n, "k8.f32.tf32.tf32", "%0", ", 1, 1") \
+  }                                                                    \
+  if constexpr (Which == Transposed::kB) {                             \
+    TILEGEN_FLOATS(n, "%0", "0, 1")                                    \
+  }                                                                    \
+  if constexpr (Which == Transposed::kBoth) {                          \
+    TILEGEN_FLOATS(n, "%0", "1, 1")                                    \
+  }                                                                    \
   TILEGEN_BYTES(n, "%0")
   TILEGEN_WIDTHS(TILEGEN_WIDTH)
 #undef TILEGEN_WIDTH
 }
 
-// The same with A in registers.
+// The same with an A of 8- or 16-bit elements in registers.
 template <tilegen_type A, int Columns>
 TILEGEN_DEVICE void wgmma(uint32_t* sum, Bits<16> a, uint32_t b) {
   uint64_t a_descriptor = 0, b_descriptor = panel_descriptor(b);

@@ -53,9 +53,7 @@ TILEGEN_DEVICE void stage_filter(const SlidingPlan<Spec>& plan, const SlidingJob
                            byte / kPanelBytes * Plan::kColumns * kPanelBytes;
 #pragma unroll
       for (int i = 0; i < kChunks; ++i) {
-        Bits<16> bits = chunks.packed(i);
-#pragma unroll
-        for (int j = 0; j < 4 && Spec::kFilter == TILEGEN_TF32; ++j) bits.word[j] = round_to_tf32(bits.word[j]);
+        const Bits<16> bits = Spec::kFilter == TILEGEN_TF32 ? round_to_tf32(chunks.packed(i)) : chunks.packed(i);
         store_shared(panel + in_panel(column, byte % kPanelBytes + 16 * i), bits);
       }
     }

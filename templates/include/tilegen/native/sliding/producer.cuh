@@ -174,6 +174,7 @@ class SlidingProducer {
       if constexpr (Plan::kTransposes) {
         if (conv_.geometry.planar_output) transpose(stage.buffer);
       }
+      if constexpr (Plan::kRounds) round_panels<kWarpgroupThreads - kCopiers, 8>(stage.buffer, Plan::kStageBytes);
       fence_proxy_async();
       mbarrier_arrive(stage.settled());
     });
@@ -217,7 +218,8 @@ class SlidingProducer {
 #pragma unroll
       for (int i = 0; i < kChunks; ++i) {
         if (Plan::kBandColumns >= kWarpgroupThreads || column < Plan::kBandColumns)
-          store_shared(stage.buffer + in_panel(column, 16 * i), chunks.packed(i));
+          store_shared(stage.buffer + in_panel(column, 16 * i),
+                       Plan::kRounds ? round_to_tf32(chunks.packed(i)) : chunks.packed(i));
       }
       fence_proxy_async();
       mbarrier_arrive(stage.settled());

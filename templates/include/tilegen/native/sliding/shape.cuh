@@ -27,6 +27,11 @@ template <class Spec>
 struct SlidingPanels {
   static constexpr Geometry kGeometry = compiled_geometry<Spec>();
 
+  // Each element of dy goes into an MMA for each lag across. So where wgmma can read it in place, the producer rounds
+  // it.
+  static constexpr bool kInPlace = multiplies_in_place(Spec::kFilter, true);
+  static constexpr bool kRounds = kInPlace && Spec::kFilter == TILEGEN_TF32;
+
   // Where a column has many channels a single consumer keeps up. Its band is narrower, and so
   // its slide longer, with fewer rows that other blocks read too.
   static constexpr bool kSharesRows = kGeometry.filter.d == 1 && (kGeometry.filter.h > kGeometry.stride.h);
@@ -46,7 +51,7 @@ struct SlidingPanels {
   // The MMA's columns are so many values, for each lag down. More would not fit in registers.
   static constexpr int kMostColumns = 160;
   static TILEGEN_CONSTEXPR int columns(const Cells& cells, int values) {
-    return panel_mma_columns(Spec::kFilter, cells.h.lags() * lag_columns(cells, values));
+    return round_up(cells.h.lags() * lag_columns(cells, values), kInPlace ? 16 : 8);
   }
 
   // A part has a multiple of four values, one for each lane of a quad. Smaller cells leave the other lanes to later

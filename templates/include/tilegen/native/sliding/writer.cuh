@@ -14,7 +14,7 @@ class SlidingWriter {
   static constexpr int kResultBytes = bytes_of(Spec::kInput), kPixelElements = Plan::kCells.pixel_elements;
 
  public:
-  using Accumulator = PanelMma<Spec::kOutput, Plan::kColumns>;
+  using Accumulator = PanelMma<Spec::kOutput, Plan::kColumns, Transposed::kNeither, Plan::kRounds>;
 
   // A part's values are dealt to a quad's four lanes, a vector at a time. With the usual padding those are aligned.
   static constexpr int kMine = Plan::kPart / 4;

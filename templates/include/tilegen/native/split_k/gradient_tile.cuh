@@ -26,7 +26,7 @@ class GradientTile {
     const uint32_t bits = uintptr_t(corner) | (is_planar() ? channel_bytes_ : pixel_bytes_) | gap_bytes_ | run * kBytes;
     // Chunks have offsets of 32 bits.
     const bool is_near = is_planar() || (pixel_bytes_ * pixels_ + gap_bytes_ * tile.height) >> 31 == 0;
-    copy_width_ = is_planar() || plan.is_transposed() ? copy_width(bits | 4 * !is_near) : 0;
+    copy_width_ = is_planar() || plan.is_transposed() || plan.lands_turned() ? copy_width(bits | 4 * !is_near) : 0;
   }
 
   TILEGEN_DEVICE void request(Shared panels) const {
@@ -50,6 +50,7 @@ class GradientTile {
 
   TILEGEN_DEVICE int place_of(uint32_t pixel, uint32_t channel) const {
     const int panel = pixel / Plan::kPanelPixels * Plan::kPanelSize, inner = plan_.shuffled(pixel % Plan::kPanelPixels);
+    if (plan_.lands_turned()) return panel + in_panel(channel / 32 * 32 + inner, channel % 32 * kBytes);
     return panel + (plan_.is_transposed() ? Plan::Accumulator::in_transposed_panel(inner, channel)
                                           : in_panel(channel, inner * kBytes));
   }
@@ -57,9 +58,10 @@ class GradientTile {
   // The usual case. Each instruction delays the consumers, so a thread keeps to the same chunks of every panel.
   template <bool HasGaps>
   TILEGEN_DEVICE void copy_pixels(Shared panels) const {
-    if constexpr (Plan::kCanTranspose) {
-      constexpr int kAbreast = kColumns % 64 == 0 ? 8 : 4, kStep = kWarpgroupThreads / kAbreast;
-      const uint32_t my_pixel = mine() / kAbreast, my_channel = mine() % kAbreast * 8;
+    if constexpr (Plan::kCanTranspose || kBytes == 4) {
+      constexpr int kChunk = 16 / kBytes, kAbreast = kColumns % (8 * kChunk) == 0 ? 8 : 4,
+                    kStep = kWarpgroupThreads / kAbreast;
+      const uint32_t my_pixel = mine() / kAbreast, my_channel = mine() % kAbreast * kChunk;
       const Shared place = place_of(my_pixel, my_channel);
       const char* corner = opaque(corner_ + my_channel * kBytes);
       const uint32_t pixel_bytes = pixel_bytes_, gap_bytes = HasGaps ? gap_bytes_ : 0;
@@ -67,7 +69,8 @@ class GradientTile {
       for (int first = 0; first < pixels_; first += Plan::kPanelPixels, panels += Plan::kPanelSize) {
 #pragma unroll
         for (int i = 0; i < kColumns / 16; ++i) {
-          const uint32_t later = i * kStep % 64, channels = i * kStep / 64 * kAbreast * 8;
+          const uint32_t later = i * kStep % Plan::kPanelPixels,
+                         channels = i * kStep / Plan::kPanelPixels * kAbreast * kChunk;
           const uint32_t pixel = first + my_pixel + later;
           const uint32_t offset = pixel * pixel_bytes + by_width_.quotient(pixel) * gap_bytes;
           const bool is_linear = kAbreast == 8 || kColumns == 32;

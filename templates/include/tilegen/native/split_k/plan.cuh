@@ -94,6 +94,10 @@ struct SplitKPlan {
   static constexpr bool kCanTranspose = kBytes == 2 && Accumulator::kUnit != Unit::kFma;
   TILEGEN_CONSTEXPR bool is_transposed() const { return kCanTranspose && !window.geometry.planar_output; }
 
+  // Channels-last pixels of 32 bits land as they lie too, in squares of 32 channels, and the consumers turn those
+  // round.
+  TILEGEN_CONSTEXPR bool lands_turned() const { return kBytes == 4 && !window.geometry.planar_output; }
+
   // The pixel at a place in the inner dimension, and the other way round. A quad's lanes then gather from four
   // neighbours at once, which share few banks.
   TILEGEN_CONSTEXPR uint32_t shuffled(uint32_t index) const {

@@ -22,7 +22,9 @@ class SplitKProducer {
   TILEGEN_DEVICE SplitKProducer(const Convolution<Spec>& conv, const Plan& plan, const SplitKParts<Spec>& parts)
       : conv_(conv), plan_(plan), parts_(parts), loader_(conv, plan.window, conv.arguments.b) {}
 
-  TILEGEN_DEVICE bool settles() const { return settles_patch() || Spec::kInput == TILEGEN_TF32; }
+  TILEGEN_DEVICE bool settles() const {
+    return settles_patch() || Spec::kInput == TILEGEN_TF32 || plan_.lands_turned();
+  }
 
   // Where in a stage the pixels' places count from.
   TILEGEN_DEVICE Shared origin() const { return plan_.has_patch ? loader_.origin(plan_.input) : plan_.input; }
@@ -76,13 +78,33 @@ class SplitKProducer {
   // The consumer warps call this.
   TILEGEN_DEVICE void settle(Shared stage, const Note& note) const {
     if (settles_patch()) loader_.template settle<kConsumerWarps>(stage + plan_.input, note.lines);
-    if constexpr (Spec::kInput == TILEGEN_TF32) {
-      round_panels<32 * kConsumerWarps>(stage, ceil_div(note.pixels, Plan::kPanelPixels) * Plan::kPanelSize);
-      fence_proxy_async();
+    const int bytes = ceil_div(note.pixels, Plan::kPanelPixels) * Plan::kPanelSize;
+    if (plan_.lands_turned()) {
+      turn_squares(stage, bytes);
+    } else if (Spec::kInput == TILEGEN_TF32) {
+      round_panels<32 * kConsumerWarps>(stage, bytes);
     }
+    if (Spec::kInput == TILEGEN_TF32) fence_proxy_async();
   }
 
  private:
+  // A warp transposes 32 rows of a panel in place, and rounds them. A lane reads a column and writes it as a row.
+  static TILEGEN_DEVICE void turn_squares(Shared panels, int bytes) {
+    constexpr int kSquareBytes = 32 * kPanelBytes;
+    const int lane = anew(lane_index());
+#pragma unroll 1
+    for (Shared square = panels + warp_index() * kSquareBytes; square < panels + bytes;
+         square += kConsumerWarps * kSquareBytes) {
+      Bits<16> row[8];
+#pragma unroll
+      for (int i = 0; i < 32; ++i) row[i / 4].word[i % 4] = load_shared<4>(square + in_panel(i, 4 * lane)).word[0];
+      sync_warp();
+#pragma unroll
+      for (int i = 0; i < 8; ++i)
+        store_shared(square + in_panel(lane, 16 * i), Spec::kInput == TILEGEN_TF32 ? round_to_tf32(row[i]) : row[i]);
+    }
+  }
+
   TILEGEN_DEVICE bool settles_patch() const { return plan_.has_patch && loader_.settles(); }
 
   // Images of one output pixel would each be a tile. Without a patch they can stand side by side, as one row.
