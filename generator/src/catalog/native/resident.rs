@@ -103,7 +103,9 @@ fn fills_warps(layer: &Problem, room: u64) -> bool {
     // Streaming keeps up with multiply-adds, but not with tensor cores.
     let least_pixels = if layer.filter.element == DataType::F32 { 96 } else { 16 };
     let has_room = [1, 2, 4].into_iter().any(|rows| patch_bytes(layer, rows, least_pixels / rows) <= room);
-    has_room && height * width >= 32
+    // It keeps up with them too where it copies whole chunks.
+    let is_chunked = (pixel_elements(layer) * u64::from(layer.input.element.bits())).is_multiple_of(128);
+    has_room && height.saturating_mul(width) >= if is_chunked { 100 } else { 32 }
 }
 
 /// Roughly, for so many rows of output pixels. Each line is padded by about 128 bytes.

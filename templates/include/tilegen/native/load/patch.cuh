@@ -49,12 +49,12 @@ class PatchLoader {
       if (settles_) {
         copy_around(line.landed + span.begin * kSourceBytes, uintptr_t(line.begin),
                     inside ? (span.end - span.begin) * kSourceBytes : 0, input_,
-                    conv_.input.extent(conv_.problem.n) * kSourceBytes, landed, has_short_lines());
+                    conv_.input.extent(conv_.problem.n) * kSourceBytes, landed);
         const Bits<16> head = {uint32_t(line.landed), uint32_t(span.begin), uint32_t(span.end), uint32_t(span.count)};
         if (exists) store_shared(line.place - kHeadBytes, inside ? head : Bits<16>{0, 0, 0, 0});
       } else {
         const int bytes = round_up((span.end - span.begin) * kBytes, 16);
-        copy_lines(line.place + span.begin * kBytes, line.begin, inside ? bytes : 0, landed, has_short_lines());
+        cp_async_bulk(line.place + span.begin * kBytes, line.begin, inside ? bytes : 0, landed);
         if (inside) clear_chunks(line.place, 0, span.begin, 1), clear_chunks(line.place, span.end, span.count, 1);
       }
       each_lane_that(exists && !inside, [&](int lane) {
@@ -153,10 +153,6 @@ class PatchLoader {
       }
       return pack_all<Conv::kOperand, kPerWord>(values).word[0];
     });
-  }
-
-  TILEGEN_DEVICE bool has_short_lines() const {
-    return Spec::kFixed && window_.line_elements(window_.width) * kSourceBytes <= 512;
   }
 
   TILEGEN_DEVICE int lead() const { return margin_ + window_.lead(); }

@@ -98,13 +98,18 @@ class SplitKConsumer {
         if constexpr (kBytes == 4) accumulator.finish();
       }
     };
-    if (Accumulator::kUnit != Unit::kFma && panel.pixels >= Plan::kPanelPixels) {
-#pragma unroll
-      for (int first = 0; first < kPanelSteps; first += kBatch) add_batch(first, false);
-    } else {
-      const int steps = lesser(ceil_div(panel.pixels, Plan::kStepPixels), kPanelSteps);
+    constexpr int kBatchPixels = kBatch * Plan::kStepPixels;
+    const int pixels = lesser(panel.pixels, int(Plan::kPanelPixels));
+    if constexpr (Accumulator::kUnit == Unit::kFma) {
 #pragma unroll 1
-      for (int first = 0; first < steps; first += kBatch) add_batch(first, true);
+      for (int step = 0; step * kBatchPixels < pixels; ++step) add_batch(step, true);
+    } else {
+#pragma unroll
+      for (int batch = 0; batch < kPanelSteps / kBatch; ++batch) {
+        if (pixels < (batch + 1) * kBatchPixels) break;
+        add_batch(batch * kBatch, false);
+      }
+      if (uint32_t(pixels) % kBatchPixels != 0) add_batch(uint32_t(pixels) / kBatchPixels * kBatch, true);
     }
   }
 

@@ -17,7 +17,7 @@ struct SplitKPlan {
   static constexpr int kPartSlots = Spec::kRows, kWarpgroupSlots = kPartSlots / kConsumers,
                        kTiles = kWarpgroupSlots / 64;
   using Accumulator = Mma<Spec::kInput, Spec::kColumns, kTiles>;
-  // Workers with few sums leave registers for the second launch. Those with many the producer's, if the GPU can.
+  // Consumers with few sums leave registers for the second launch. Those with many the producer's, if the GPU can.
   static constexpr int kSums = kTiles * Spec::kColumns / 2, kRegisters = kSums > 32 ? 65536 / Spec::kThreads & -8 : 96;
   static constexpr bool kTradesRegisters = Accumulator::kUnit == Unit::kWgmma && kRegisters - kSums < 48;
   static constexpr int kProducerRegisters = kConsumers == 4 ? 64 : 80;

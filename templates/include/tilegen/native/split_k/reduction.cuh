@@ -15,7 +15,7 @@ class SplitKReduction {
   static constexpr int kConsumerWarps = 4 * Plan::kConsumers;
   static constexpr int kTilePackets = Spec::kColumns / 8, kThreadPackets = Plan::kTiles * kTilePackets;
   static_assert((Plan::kConsumers - 1) * kWarpgroupThreads * kThreadPackets * 16 <= Plan::kHeads,
-                "shared memory must hold the sums of all teams but one");
+                "shared memory must hold the sums of all consumers but one");
 
  public:
   TILEGEN_DEVICE SplitKReduction(const Convolution<Spec>& conv, const Plan& plan, const SplitKParts<Spec>& parts)

@@ -49,7 +49,7 @@ struct StreamPlan {
   static constexpr bool kTradesRegisters = kProducer == 3 && kColumns > 128;
   static constexpr int kConsumerRegisters = 152, kProducerRegisters = 512 - 3 * kConsumerRegisters;
 
-  static_assert(kColumns <= kConsumers * kWarpgroupThreads, "a worker describes each column");
+  static_assert(kColumns <= kConsumers * kWarpgroupThreads, "a consumer thread describes each column");
   static_assert(kStages >= 2 + Work::Accumulator::kInPlace,
                 "an MMA in place still reads one stage when the next starts");
 
