@@ -53,6 +53,8 @@ pub enum Algorithm {
         rows: u32,
         /// The output channels that a block works on.
         columns: u32,
+        /// Whether a channels-first dy is copied in aligned chunks wherever its planes start, and then shifted.
+        shifts: bool,
     },
     /// Any pass of a grouped layer in channels last, as strips that threads go down with the sums in their registers.
     Rolling {

@@ -365,6 +365,17 @@ fn backward_in_32_bits() {
     check(ConvKind::Wgrad, "64, 64, 3, 128, 7, 7, 2, 3, tf32, nhwc");
 }
 
+/// Planes of dy that start anywhere, in tiles of whole rows and of a part of one.
+#[test]
+fn wgrad_shifts_ragged_planes() {
+    let csv = "conv_kind, n, h,  w,   c, k,  r, s, stride, bias, dtype, layout
+               wgrad,     3, 61, 45,  3, 40, 3, 3, 2,      yes,  f16,   nchw
+               wgrad,     2, 7,  601, 1, 64, 3, 3, 1,      no,   bf16,  nchw
+               wgrad,     3, 1,  999, 1, 16, 1, 9, 2,      no,   tf32,  nchw";
+    let rows = problems::parse(csv, &Default::default()).unwrap();
+    rows.into_par_iter().for_each(|row| check_case(Recipe { non_finite: true, ..Recipe::new(row.problem, 1) }));
+}
+
 #[test]
 fn dgrad_in_tf32_without_tensor_cores() {
     check_named("75", "sm70_tf32_dgrad_few_channels_k64, sm70_tf32_dgrad_fixed_channels_c3_f3x3_s2x2_p1*k32_nhwc");

@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, iproduct};
 use tilegen_manifest::{
-    ConvKind, DataType, Problem,
+    ConvKind, DataType, Problem, TensorLayout,
     native::{Algorithm, Block, Cost, Launch, Tiled},
 };
 
@@ -38,31 +38,39 @@ impl Planner for SplitK {
             _ => 64,
         };
         let other = if likeliest > 64 { 64 } else { 32 };
-        let fit = |(strip_width, columns)| {
+        let fit = |(shifts, (strip_width, columns)): (bool, (u32, u32))| {
             // A consumer holds `tiles` times 64 of the window's slots. A second tile halves the look-ups of pixels,
             // and a further consumer spares a large window a second pass over dy.
             let is_large = needed > 6 && columns <= 64 && is_roomy;
             let warpgroups = if is_large { generation.warpgroups } else { generation.roomy_warpgroups() };
             let has_room = columns <= if generation.version >= 80 { 64 } else { 32 };
             let tiles = if has_room && needed != 1 && needed != u64::from(warpgroups - 1) { 2 } else { 1 };
-            let coverage = Coverage::fixed_channels(layer, strip_width, columns);
-            let block = Shape { warpgroups, tiles, columns };
+            let mut coverage = Coverage::fixed_channels(layer, strip_width, columns);
+            coverage.name += if shifts { tiling::RAGGED } else { "" };
+            let block = Shape { warpgroups, tiles, columns, shifts };
             let mut candidate = block.candidate(generation, layer, coverage, tiling::fitted_cost(layer, 32));
             // Launches overlap from Hopper on, if the accumulators leave the second one registers.
-            if generation.version >= 90 && is_roomy && !is_large && tiles * columns <= 64 {
+            if generation.version >= 90 && is_roomy && !is_large && !shifts && tiles * columns <= 64 {
                 candidate.launch.later_block = Some(REDUCTION);
                 // Each block also takes 1 KiB for the driver.
                 candidate.launch.shared_memory -= REDUCTION.shared_memory + 1024;
             }
             candidate
         };
-        iproduct!(tiling::strip_widths(layer, tiling::WIDEST_STRIP), [likeliest, other]).unique().map(fit).collect()
+        // Rows that start within chunks are quick only in tiles of whole rows, or of one row in a fifth of shared memory.
+        let bytes = u64::from(layer.output.element.bits() / 8);
+        let is_ragged = layer.output.layout == TensorLayout::ChannelsFirst && layer.output_size()[2] * bytes % 16 != 0;
+        let one_row = u64::from(generation.shared_memory / 5 / likeliest) / bytes;
+        let [long_strip, _] = tiling::strip_widths(layer, one_row.clamp(tiling::WIDEST_STRIP, 496));
+        let shifting = is_ragged.then_some((true, (long_strip, likeliest)));
+        let plain = iproduct!(tiling::strip_widths(layer, tiling::WIDEST_STRIP), [likeliest, other]).unique();
+        shifting.into_iter().chain(plain.map(|tiling| (false, tiling))).map(fit).collect()
     }
 
     fn general(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
         let cost = tiling::general_cost(Tiled::OutputChannels);
         let candidate = |columns| {
-            let block = Shape { warpgroups: generation.roomy_warpgroups(), tiles: 1, columns };
+            let block = Shape { warpgroups: generation.roomy_warpgroups(), tiles: 1, columns, shifts: false };
             block.candidate(generation, layer, Coverage::few_channels(layer, columns), cost)
         };
         [64, 32].map(candidate).into()
@@ -73,14 +81,15 @@ struct Shape {
     warpgroups: u32,
     tiles: u32,
     columns: u32,
+    shifts: bool,
 }
 
 impl Shape {
     fn candidate(self, generation: Generation, layer: &Problem, coverage: Coverage, cost: Cost) -> Candidate {
-        let Self { warpgroups, tiles, columns } = self;
+        let Self { warpgroups, tiles, columns, shifts } = self;
         let rows = 64 * tiles * (warpgroups - 1);
         Candidate {
-            algorithm: Algorithm::SplitK { rows, columns },
+            algorithm: Algorithm::SplitK { rows, columns, shifts },
             coverage,
             tile: [rows, columns, 256 / layer.input.element.bits()],
             launch: Launch { passes: 2, workspace_per_block: 4 * rows * columns, ..generation.persistent(warpgroups) },

@@ -101,6 +101,9 @@ TILEGEN_DEVICE Bits<16> round_to_tf32(Bits<16> bits) {
   return bits;
 }
 
+// A mask of a word's first so many bytes.
+TILEGEN_DEVICE uint32_t low_bytes(int count) { return count >= 4 ? ~0u : ~(~0u << 8 * greater(count, 0)); }
+
 // Element `index` of a word.
 template <tilegen_type Type>
 TILEGEN_DEVICE float unpack(uint32_t word, int index = 0) {

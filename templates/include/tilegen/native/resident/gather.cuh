@@ -202,8 +202,6 @@ class TabledGather {
   }
 
  private:
-  static TILEGEN_DEVICE uint32_t low_bytes(int count) { return count >= 4 ? ~0u : ~(~0u << 8 * greater(count, 0)); }
-
   const Plan& plan_;
 };
 

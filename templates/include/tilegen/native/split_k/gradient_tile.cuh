@@ -3,7 +3,7 @@
 
 #include "tilegen/native/load/copies.cuh"
 #include "tilegen/native/load/prefetch.cuh"
-#include "tilegen/native/split_k/plan.cuh"
+#include "tilegen/native/split_k/settle.cuh"
 
 namespace tilegen::native {
 
@@ -37,6 +37,28 @@ class GradientTile {
     } else {
       copy_small_pieces<false>(panels);
     }
+  }
+
+  // Whether its planes are misaligned runs, whose chunks all lie within the tensor.
+  TILEGEN_DEVICE bool can_skew(const void* tensor, int64_t bytes) const {
+    const int64_t first = corner_ - static_cast<const char*>(tensor);
+    return copy_width_ < 16 && gap_bytes_ == 0 && first >= 16 &&
+           first + (channels_ - 1) * channel_bytes_ + pixels_ * kBytes + 16 <= bytes;
+  }
+
+  // Copies those chunks as they lie, with eight threads to a channel.
+  TILEGEN_DEVICE Skew request_skewed(Shared panels) const {
+    const int byte = mine() % 8 * 16;
+#pragma unroll 1
+    for (int channel = mine() / 8; channel < channels_; channel += kWarpgroupThreads / 8) {
+      const char* start = corner_ + channel * channel_bytes_;
+      const int late = uintptr_t(start) % 16;
+      Shared to = panels + in_panel(channel, byte);
+#pragma unroll 1
+      for (int at = byte - late; at < pixels_ * kBytes; at += kPanelBytes, to += Plan::kPanelSize)
+        cp_async<16>(to, start + at, true);
+    }
+    return {int(uintptr_t(corner_) % 16), int(channel_bytes_ & 15)};
   }
 
  private:

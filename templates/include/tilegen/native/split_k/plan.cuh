@@ -53,7 +53,7 @@ struct SplitKPlan {
     if (window.height() <= 3 && kStages > 2)
       rows = clamp((44 << 10) / (window.width * Spec::kColumns * kBytes), 1, rows);
     SharedAllocator stage(kStageBytes);
-    stage.take(ceil_div(rows * window.width, kPanelPixels) * kPanelSize);
+    stage.take(ceil_div(rows * window.width + skew_pixels(), kPanelPixels) * kPanelSize);
     input = stage.take(input_bytes(window, rows));
     ones = stage.take(16);
     last_table = stage.take(2 * kPanelPixels);
@@ -94,6 +94,9 @@ struct SplitKPlan {
   static constexpr bool kCanTranspose = kBytes == 2 && Accumulator::kUnit != Unit::kFma;
   TILEGEN_CONSTEXPR bool is_transposed() const { return kCanTranspose && !window.geometry.planar_output; }
 
+  // A plane that starts anywhere lands in the aligned chunks around it, up to so many pixels late.
+  TILEGEN_CONSTEXPR int skew_pixels() const { return Spec::kShifts ? 16 / kBytes - 1 : 0; }
+
   // Channels-last pixels of 32 bits land as they lie too, in squares of 32 channels, and the consumers turn those
   // round.
   TILEGEN_CONSTEXPR bool lands_turned() const { return kBytes == 4 && !window.geometry.planar_output; }
@@ -127,12 +130,16 @@ struct SplitKPlan {
 
   TILEGEN_CONSTEXPR void fit(int width) {
     constexpr int kPixelBytes = Spec::kColumns * kBytes + 2;
-    rows = window.fit(width, has_patch, [&](const Window& it) {
+    // Only a tile that is one run of each plane can land so, and a kernel is fitted to wide strips for that.
+    const bool is_one_row = Spec::kShifts && width > 160 && width < 512;
+    rows = window.fit(width, has_patch && !is_one_row, [&](const Window& it) {
       const int row_bytes = it.width * kPixelBytes, first = input_bytes(it, 1), step = input_bytes(it, 2) - first;
       // The last panel may be all but empty, and the table's places have 16 bits.
-      const int spare = kStageBytes - 16 - 2 * kPanelPixels - (kPanelPixels - 1) * kPixelBytes - row_bytes - first;
+      const int spare =
+          kStageBytes - 16 - 2 * kPanelPixels - (kPanelPixels - 1 + skew_pixels()) * kPixelBytes - row_bytes - first;
       return spare < 0 || first > 0xffff ? 0 : lesser(spare / (row_bytes + step), (0xffff - first) / step) + 1;
     });
+    if (is_one_row && has_patch) rows = lesser(rows, 1);
   }
 };
 

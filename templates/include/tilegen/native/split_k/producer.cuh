@@ -16,14 +16,15 @@ class SplitKProducer {
   struct alignas(16) Note {
     int pixels, is_last, lines;
     Shared table;
-    int unused[4];
+    Skew skew;
+    int unused[2];
   };
 
   TILEGEN_DEVICE SplitKProducer(const Convolution<Spec>& conv, const Plan& plan, const SplitKParts<Spec>& parts)
       : conv_(conv), plan_(plan), parts_(parts), loader_(conv, plan.window, conv.arguments.b) {}
 
   TILEGEN_DEVICE bool settles() const {
-    return settles_patch() || Spec::kInput == TILEGEN_TF32 || plan_.lands_turned();
+    return settles_patch() || Spec::kInput == TILEGEN_TF32 || plan_.lands_turned() || Spec::kShifts;
   }
 
   // Where in a stage the pixels' places count from.
@@ -58,10 +59,11 @@ class SplitKProducer {
     // An earlier job may have added up its sums where the pipeline is.
     fence_proxy_async();
     pipeline.produce(tiles, [&](const Stage& stage, const Tile& tile) {
+      Skew skew = {kNoSkew, 0};
       if (tile.height) {
         griddepcontrol_wait();
         request_input(stage, tile, first_slot);
-        request_gradient(stage.buffer, tile, first_channel);
+        skew = request_gradient(stage.buffer, tile, first_channel);
         cp_async_mbarrier_arrive(stage.full());
       }
       const int mine = thread_index() % kWarpgroupThreads;
@@ -70,7 +72,7 @@ class SplitKProducer {
         store_shared<2>(stage.buffer + plan_.last_table + 2 * mine, {place_at(entry, tile)});
       } else if (mine == kWarpgroupThreads - 1) {
         const Shared table = plan_.table + (tile.x + tile.width == size().w) * Plan::kStageBytes;
-        stage.write(Note{tile.pixels(), tiles.done(), loader_.lines(tile), table});
+        stage.write(Note{tile.pixels(), tiles.done(), loader_.lines(tile), table, skew});
       }
     });
   }
@@ -78,33 +80,10 @@ class SplitKProducer {
   // The consumer warps call this.
   TILEGEN_DEVICE void settle(Shared stage, const Note& note) const {
     if (settles_patch()) loader_.template settle<kConsumerWarps>(stage + plan_.input, note.lines);
-    const int bytes = ceil_div(note.pixels, Plan::kPanelPixels) * Plan::kPanelSize;
-    if (plan_.lands_turned()) {
-      turn_squares(stage, bytes);
-    } else if (Spec::kInput == TILEGEN_TF32) {
-      round_panels<32 * kConsumerWarps>(stage, bytes);
-    }
-    if (Spec::kInput == TILEGEN_TF32) fence_proxy_async();
+    GradientSettler<Spec>::settle(plan_, stage, note.pixels, note.skew);
   }
 
  private:
-  // A warp transposes 32 rows of a panel in place, and rounds them. A lane reads a column and writes it as a row.
-  static TILEGEN_DEVICE void turn_squares(Shared panels, int bytes) {
-    constexpr int kSquareBytes = 32 * kPanelBytes;
-    const int lane = anew(lane_index());
-#pragma unroll 1
-    for (Shared square = panels + warp_index() * kSquareBytes; square < panels + bytes;
-         square += kConsumerWarps * kSquareBytes) {
-      Bits<16> row[8];
-#pragma unroll
-      for (int i = 0; i < 32; ++i) row[i / 4].word[i % 4] = load_shared<4>(square + in_panel(i, 4 * lane)).word[0];
-      sync_warp();
-#pragma unroll
-      for (int i = 0; i < 8; ++i)
-        store_shared(square + in_panel(lane, 16 * i), Spec::kInput == TILEGEN_TF32 ? round_to_tf32(row[i]) : row[i]);
-    }
-  }
-
   TILEGEN_DEVICE bool settles_patch() const { return plan_.has_patch && loader_.settles(); }
 
   // Images of one output pixel would each be a tile. Without a patch they can stand side by side, as one row.
@@ -125,13 +104,16 @@ class SplitKProducer {
     copy_window_rows(conv_, conv_.arguments.b, tile, images_abreast(), first_slot, taps, input, Plan::kRowPitch);
   }
 
-  TILEGEN_DEVICE void request_gradient(Shared panels, const Tile& tile, int first_channel) const {
+  TILEGEN_DEVICE Skew request_gradient(Shared panels, const Tile& tile, int first_channel) const {
     Volume dy = conv_.output;
     if (images_abreast()) dy.w = dy.n;
     const char* corner = static_cast<const char*>(conv_.arguments.a) +
                          (dy.offset(tile.n, tile.z, tile.y, tile.x) + first_channel * dy.c) * kBytes;
-    GradientTile<Spec>(plan_, dy, corner, tile, lesser(conv_.problem.k - first_channel, Spec::kColumns))
-        .request(panels);
+    const GradientTile<Spec> gradient(plan_, dy, corner, tile, lesser(conv_.problem.k - first_channel, Spec::kColumns));
+    if (Spec::kShifts && !images_abreast() && gradient.can_skew(conv_.arguments.a, dy.extent(conv_.problem.n) * kBytes))
+      return gradient.request_skewed(panels);
+    gradient.request(panels);
+    return {kNoSkew, 0};
   }
 
   // Pixels past the tile's end repeat the last.
