@@ -122,3 +122,5 @@ def contend(case: Case, compiler: str, lock_file: Path, details: Path | None, pa
     parent.recv()
     with lock.alone():
         parent.send({"graph_us": microseconds(graph.replay), "plain_us": microseconds(step)})
+    # Shutting CUDA down would disturb the next one's turn.
+    parent.recv()

@@ -11,12 +11,14 @@ the least of five turns of 20 ms.
 
 import argparse
 import collections
+import contextlib
 import itertools
 import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
+import time
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
@@ -35,35 +37,38 @@ def contend(*arguments: Any) -> None:
 
 
 def measure(options: argparse.Namespace) -> Figures:
+    """A contender that failed, or was not compiled in time, has no figures."""
     cases = itertools.starmap(Case, itertools.product(options.models, options.modes, options.dtypes))
-    waiting = collections.deque(
-        (case, compiler)
-        for compiler, case in itertools.product(options.compilers, cases)
-        if (case.mode, compiler) != ("training", "freezing")
-    )
-    figures: Figures = collections.defaultdict(dict)
-    compiling: dict[Any, tuple[Case, str]] = {}
+    figures: Figures = {
+        case: {compiler: {} for compiler in options.compilers if (case.mode, compiler) != ("training", "freezing")}
+        for case in cases
+    }
+    waiting = collections.deque((case, compiler) for case in figures for compiler in figures[case])
+    compiling: dict[Any, tuple[Case, str, Any]] = {}
     ready: dict[Connection, tuple[Case, str]] = {}
-    while waiting or compiling:
+    deadline = time.monotonic() + options.timeout
+    while (waiting or compiling) and time.monotonic() < deadline:
         while waiting and len(compiling) < options.jobs:
-            ours, theirs = multiprocessing.Pipe()
-            compiling[ours] = waiting.popleft()
-            arguments = *compiling[ours], options.lock, options.details, theirs
-            multiprocessing.get_context("fork").Process(target=contend, args=arguments).start()
+            (case, compiler), (ours, theirs) = waiting.popleft(), multiprocessing.Pipe()
+            arguments = case, compiler, options.lock, options.details, theirs
+            process = multiprocessing.get_context("fork").Process(target=contend, args=arguments)
+            process.start()
             theirs.close()
-        pipe: Any = wait(compiling)[0]
-        case, compiler = compiling.pop(pipe)
-        try:
-            figures[case][compiler] = pipe.recv()
-        except EOFError:
-            print(*case, compiler, "failed", file=sys.stderr)
-            figures[case][compiler] = {}
-        else:
-            print(*case, compiler, figures[case][compiler], file=sys.stderr)
-            ready[pipe] = case, compiler
+            compiling[ours] = case, compiler, process
+        for pipe in wait(compiling, timeout=1):
+            case, compiler, _ = compiling.pop(pipe)
+            with contextlib.suppress(EOFError):
+                figures[case][compiler] = pipe.recv()
+                ready[pipe] = case, compiler
+            print(*case, compiler, figures[case][compiler] or "failed", file=sys.stderr)
+    for case, compiler, process in compiling.values():
+        print(*case, compiler, "timed out", file=sys.stderr)
+        process.kill()
     for pipe, (case, compiler) in ready.items():
         pipe.send(None)
         figures[case][compiler] |= pipe.recv()
+    for pipe in ready:
+        pipe.send(None)
     return figures
 
 
@@ -101,6 +106,7 @@ def main() -> None:
     parser.add_argument("--dtypes", nargs="+", choices=("f16", "f32"), default=["f16"])
     parser.add_argument("--compilers", nargs="+", choices=COMPILERS, default=COMPILERS)
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="the most models to compile at once")
+    parser.add_argument("--timeout", type=float, default=3600, help="the seconds that all compiling may take")
     parser.add_argument("--lock", type=Path, default=Path(tempfile.gettempdir(), "gpu.lock"), help="held while timing")
     parser.add_argument("--details", type=Path, help="a folder for each model's report and kernel times")
     sys.exit(not report(measure(parser.parse_args())))

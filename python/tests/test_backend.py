@@ -164,8 +164,7 @@ def test_random_layers_train(seed, launches):
     compiled = rewritten(on_device(model, channels_last=seed % 2), dynamic=False)
     x = images(2, 6, 5, 6, 7, channels_last=seed % 2)
     assert_close(results(model, x, compiled), results(model, x))
-    assert len(tilegen.report()) == 15
-    assert launches.call_count == sum(entry.kernel is not None for entry in tilegen.report()) > 0
+    assert launches.call_count == len(notes()) == 15
 
 
 def test_training_with_dynamic_sizes_and_checkpoints(launches):

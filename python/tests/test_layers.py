@@ -30,7 +30,7 @@ def emitted(tmp_path_factory, stand_in):
     folder = tmp_path_factory.mktemp("library")
     (folder / "rows.csv").write_text(ROWS)
     flags = ["--problems", "rows.csv", "--conv-kinds", "all", "--backend", "native", "--allow-unserved"]
-    flags += ["--kernels", "_f16_*few_channels,32_*fixed_channels_c3_f7x7*nhwc,_f16_*grouped", "--out", "emitted"]
+    flags += ["--kernels", "_f16_*few_channels,32_*fixed_channels_c3_f7x7*nhwc,_f16_*depthwise_c8_", "--out", "emitted"]
     flags += ["--exclude-kernels", "u8,s8", "--architectures", "native" if HAS_GPU else "80"]
     building._run([building.program(), "build", *flags], folder, 0)
     with mock.patch.object(sys, "path", [str(folder / "emitted/python"), *sys.path]):
@@ -82,6 +82,10 @@ def stem():
     return nn.Conv2d(3, 64, 7, stride=2, padding=3)
 
 
+def depthwise():
+    return nn.Conv2d(8, 8, 3, padding=1, groups=8)
+
+
 @pytest.mark.parametrize(
     ("layer", "shape", "channels_last"),
     [
@@ -91,6 +95,7 @@ def stem():
         (nn.Conv2d(4, 10, (4, 5), dilation=(1, 2), padding="same"), (1, 4, 12, 11), True),
         (nn.Conv3d(2, 8, 3, padding=(1, 0, 1)), (1, 2, 4, 7, 6), True),
         (nn.Conv2d(24, 2, 3), (2, 24, 6, 5), True),
+        (depthwise(), (2, 8, 9, 9), True),
         (nn.ConvTranspose2d(16, 3, 3, 2, 1, output_padding=(1, 0)), (2, 16, 4, 5), True),
         (nn.ConvTranspose1d(16, 1, 4, 2), (2, 16, 9), False),
     ],
@@ -104,6 +109,13 @@ def test_each_kind_rank_and_layout_matches(pair, runs, layer, shape, channels_la
     assert runs.call_count == 3
 
 
+def test_an_input_may_start_anywhere(pair, runs):
+    original, replaced = pair(depthwise())
+    x = images(1, 1 + 8 * 81, channels_last=False)[0, 1:].view(1, 9, 9, 8).movedim(3, 1)
+    assert_close(results(replaced, x), results(original, x))
+    assert runs.call_count >= 3
+
+
 def test_only_eligible_layers_change_and_the_report_says_why(emitted):
     layers = stem(), nn.Conv2d(64, 64, 3), nn.Conv2d(64, 64, 3, padding=1, padding_mode="reflect"), nn.LazyConv2d(2, 1)
     model = nn.Sequential(*layers, nn.Conv2d(32, 32, 3, groups=4))
@@ -112,7 +124,7 @@ def test_only_eligible_layers_change_and_the_report_says_why(emitted):
     assert list(model.state_dict()) == keys and model[0].weight is weight
     report = emitted.torch_layers.report(model)
     assert [bool(entry.kernel) for entry in report] == [True, False, False, False, False]
-    for entry, reason in zip(report[1:], ["too many channels", "reflect", "subclass", "no kernel"], strict=True):
+    for entry, reason in zip(report[1:], ["too many channels", "reflect", "subclass", "kernel takes"], strict=True):
         assert reason in entry.note
 
 

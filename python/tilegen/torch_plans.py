@@ -4,8 +4,12 @@ from torch import Tensor, uint8
 
 from . import torch_device
 from .abi import CURRENT_GPU
-from .registry import Arguments, Kernel, Problem, Registry
+from .registry import Arguments, Kernel, Problem, Registry, RegistryError
 from .torch_convolution import Convolution
+
+_ALIGNMENT = 16
+# These take any grouped layer, and are slower than PyTorch.
+_PLAIN = "_grouped_plain"
 
 
 class Plan:
@@ -44,7 +48,13 @@ class Plan:
             # The allocator gives it out again only to later work on this stream.
             workspace = a.new_empty(self._workspace_bytes, dtype=uint8)
             arguments.workspace = workspace.data_ptr()
-        self.registry.run(self.kernel, self._problem, arguments, torch_device.stream(self.gpu))
+        try:
+            self.registry.run(self.kernel, self._problem, arguments, torch_device.stream(self.gpu))
+        except RegistryError:
+            # Grouped kernels refuse a view that starts just anywhere.
+            if (a.data_ptr() | b.data_ptr()) % _ALIGNMENT == 0:
+                raise
+            self.launch(a.clone(), b.clone(), result, bias, scale)
 
     def compute(self, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         """Launches into a new tensor of `a`'s type."""
@@ -62,9 +72,9 @@ def kernel_for(
     reasons = []
     for problem in map(Problem.from_json, convolution.problems()):
         kernel = registry.select(problem, architecture)
-        if kernel and kernel.backend == "native":
+        if kernel and kernel.backend == "native" and _PLAIN not in kernel.name:
             return kernel, problem
-        reasons.append("no native kernel takes the problem" if kernel else registry.reason())
+        reasons.append("no fast native kernel takes the problem" if kernel else registry.reason())
     return reasons[0]
 
 
