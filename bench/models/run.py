@@ -55,7 +55,8 @@ def measure(options: argparse.Namespace) -> Figures:
             process.start()
             theirs.close()
             compiling[ours] = case, compiler, process
-        for pipe in wait(compiling, timeout=1):
+        answered: list[Any] = wait(compiling, timeout=1)
+        for pipe in answered:
             case, compiler, _ = compiling.pop(pipe)
             with contextlib.suppress(EOFError):
                 figures[case][compiler] = pipe.recv()
