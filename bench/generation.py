@@ -57,12 +57,13 @@ def names_in(path: Path) -> set[str]:
     return set(path.read_text().split())
 
 
-def row(case: Case, binary: str, runs: int, peer_runs: int) -> list[str]:
+def row(case: Case, binary: str, runs: int, peer_runs: int, cutlass: str) -> list[str]:
     flags = [*case.flags.split(), "--cuda-version", "13.0.0"]
     target = ["--generator-target", "library" if case.writes else "none", "--selected-kernel-list", "names"]
     names = []
     peer_command = [sys.executable, "-m", "cutlass_library.generator", *flags, *target, "--log-level", "error"]
     peer = measure(peer_command, peer_runs, lambda folder: names.append(names_in(folder / "names")))
+    flags += ["--cutlass", cutlass]
     measure(
         [binary, "list", "--backend", "cutlass", *flags], 1, lambda folder: names.append(names_in(folder / "stdout"))
     )
@@ -87,14 +88,15 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5, help="runs of tilegen a case")
     parser.add_argument("--peer-runs", type=int, default=1, help="runs of generator.py a case")
     parser.add_argument("--binary", type=Path, help="the tilegen to time; default: a fresh release build")
-    parser.add_argument("--oracle", type=Path, help=f"a folder that holds {ORACLE}; default: pip installs it")
+    parser.add_argument("--cutlass", type=Path, help=f"the checkout to compare with; default: pip installs {ORACLE}")
     options = parser.parse_args()
 
     for profile in ["dev"] if options.binary else ["dev", "release"]:
         subprocess.run(["cargo", "build", "--quiet", "--profile", profile], cwd=ROOT, check=True)
     binary = str((options.binary or ROOT / "target/release/tilegen").resolve())
-    oracle = (options.oracle or ROOT / "target/oracle").resolve()
-    if not oracle.exists():
+    cutlass = options.cutlass and options.cutlass.resolve()
+    oracle = cutlass / "python" if cutlass else ROOT / "target/oracle"
+    if not cutlass and not oracle.exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(oracle), ORACLE]
         subprocess.run(pip, check=True)
     os.environ["PYTHONPATH"] = str(oracle)
@@ -105,7 +107,8 @@ def main() -> None:
     print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
     for case in CASES:
         if options.only in case.title:
-            print("|", " | ".join(row(case, binary, options.runs, options.peer_runs)), "|", flush=True)
+            cells = row(case, binary, options.runs, options.peer_runs, str(cutlass or "pinned"))
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
