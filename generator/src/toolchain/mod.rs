@@ -155,6 +155,10 @@ fn first_fit(compilers: &[PathBuf], host: &Host, options: &Options, architecture
         "architectures before 75 need CUDA 12, which tilegen cannot fetch: install it (conda-forge has \
          cuda-nvcc=12.9) and pass its folder as --cuda or CUDA_HOME"
             .to_owned()
+    } else if architectures.iter().any(|arch| arch.version == 107) {
+        "architecture 107 needs CUDA 13.4, which tilegen does not fetch: install it and pass its folder as --cuda or \
+         CUDA_HOME"
+            .to_owned()
     } else {
         let version = PINNED_CUDA_VERSION.iter().join(".");
         format!("pass another toolkit as --cuda, or `--cuda {PINNED}` to fetch CUDA {version}")
