@@ -179,6 +179,12 @@ def test_training_with_dynamic_sizes_and_checkpoints(launches):
     assert len(notes()) == 6 and launches.call_count == 2 * 7
 
 
+def test_an_output_padding_past_the_stride_is_left_to_pytorch(launches):
+    model, x = on_device(nn.ConvTranspose2d(4, 4, 3, dilation=2, output_padding=1)), images(2, 4, 5, 4)
+    assert_close(results(model, x, rewritten(model)), results(model, x))
+    assert not launches.called and all("output padding" in entry.note for entry in tilegen.report())
+
+
 def test_autocast_and_training_batch_norm():
     model, x = on_device(network(), torch.float), images(2, 3, 6, 5, dtype=torch.float)
     cast = torch.autocast(DEVICE, torch.half)

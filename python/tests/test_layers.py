@@ -141,6 +141,8 @@ def test_what_the_library_lacks_is_left_to_pytorch(pair, runs):
     for x in images(1, 3, 18, 18)[..., ::2], images(1, 3, 9, 9)[0]:
         assert_close([replaced(x)], [original(x)])
     assert replaced(images(0, 3, 9, 9)).shape == (0, 64, 5, 5)
+    x, layers = images(1, 4, 5, 4), pair(nn.ConvTranspose2d(4, 4, 3, dilation=2, output_padding=1))
+    assert_close(*([layer(x)] for layer in layers))
     for wrong in images(1, 4, 9, 9), images(1, 3, 9, 9, dtype=torch.float):
         pytest.raises(RuntimeError, replaced, wrong)
     assert not runs.called

@@ -173,8 +173,8 @@ def _passes(
         return None
     convolution = forward_pass(Facts(*x), Facts(*weight), settings, gpu)
     a, b, y = convolution.operands
-    channels = convolution.input.shape[1], convolution.output.shape
-    expected = w_shape[1] * geometry.groups, geometry.output_shape(convolution.input.shape, w_shape)
+    channels = convolution.input.shape[1], convolution.output.shape[1]
+    expected = w_shape[1] * geometry.groups, w_shape[0]
     if channels != expected or w_shape[0] % geometry.groups or not (a.lies_as(x_strides) and b.lies_as(w_strides)):
         return None
     if bias and (bias[:2] != (y.shape[1:2], (1,)) or bias[2] not in ELEMENTS):

@@ -69,6 +69,9 @@ def kernel_for(
     """The native kernel that the registry picks, or else the reason why there is none."""
     if not convolution.has_valid_sizes:
         return "a size is 0, or 2^31 or more"
+    x, weight, y = convolution.input.shape, convolution.filter.shape, convolution.output.shape
+    if convolution.geometry.output_shape(x, weight) != y:
+        return "its output padding is as large as its stride"
     reasons = []
     for problem in map(Problem.from_json, convolution.problems()):
         kernel = registry.select(problem, architecture)

@@ -43,7 +43,7 @@ def _resized(key: str, *shapes: Ints) -> tuple[Convolution, Plan | None]:
     return convolution, plan if isinstance(plan, Plan) else None
 
 
-def result_shape(key: str, a: Sequence[int], like: Sequence[int] | None) -> Sequence[int]:
+def _result_shape(key: str, a: Sequence[int], like: Sequence[int] | None) -> Sequence[int]:
     if like is not None:
         return like
     convolution = convolution_of(key)
@@ -54,17 +54,8 @@ def result_shape(key: str, a: Sequence[int], like: Sequence[int] | None) -> Sequ
     return geometry.input_shape(a, weight, [x - y for x, y in zip(convolution.input.shape, least, strict=True)][2:])
 
 
-def _empty_result(
-    a: Tensor,
-    b: Tensor,
-    bias: Tensor | None,
-    scale: Tensor | None,
-    residual: Tensor | None,
-    like: Tensor | None,
-    order: list[int],
-    key: str,
-) -> Tensor:
-    shape = result_shape(key, a.shape, None if like is None else like.shape)
+def _empty_result(a: Tensor, like: Tensor | None, order: list[int], key: str) -> Tensor:
+    shape = _result_shape(key, a.shape, None if like is None else like.shape)
     return torch.empty_permuted(shape, order, dtype=convolution_of(key).operands[2].dtype, device=a.device)
 
 
@@ -83,7 +74,7 @@ def fused_convolution(
 
     Inductor does not call this, but lowers it to `launch`.
     """
-    result = _empty_result(a, b, bias, scale, residual, like, order, key)
+    result = _empty_result(a, like, order, key)
     first, second, third = convolution_of(key).resized([a.shape, b.shape, result.shape]).operands
     out = third.empty(a.device) if residual is None else third.empty(a.device).copy_(residual)
     bias, scale = (each if each is None else each.contiguous() for each in (bias, scale))
@@ -91,5 +82,5 @@ def fused_convolution(
     return result.copy_(out)
 
 
-fused_convolution.register_fake(_empty_result)
+fused_convolution.register_fake(lambda a, *others: _empty_result(a, *others[-3:]))
 OP = torch.ops.tilegen.fused_convolution.default

@@ -153,11 +153,9 @@ class _Layer:
         first = self._operand(a)
         # Kernels load a filter fastest in the layout of what it multiplies.
         second = self._operand(b) if kind == "wgrad" else _operand(b, first.channels_last)
-        result = (
-            _operand(tail.end, _lies_last(tail.end, first.channels_last))
-            if kind == "wgrad"
-            else self._operand(tail.end)
-        )
+        result = self._operand(tail.end)
+        if kind == "wgrad":
+            result = result._replace(channels_last=_lies_last(tail.end, first.channels_last))
         weight = value(self.weight)
         convolution = Convolution(
             kind,

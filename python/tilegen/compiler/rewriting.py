@@ -84,17 +84,7 @@ class _Rewriter:
         """Computes all scales and biases first, as one foreach op. Inductor would launch a kernel for each layer."""
         early: dict[Node, None] = {}
         for node in self._graph.nodes:
-            is_light = is_pointwise(node) or is_view(node) or node.target is aten.full.default
-            is_vector = (
-                is_tensor(node)
-                and (shape := constants(value(node).shape)) is not None
-                and sum(size > 1 for size in shape) <= 1
-            )
-            if (
-                is_vector
-                and (node.op in ("placeholder", "get_attr") or is_light)
-                and set(node.all_input_nodes) <= early.keys()
-            ):
+            if _is_light_vector(node) and set(node.all_input_nodes) <= early.keys():
                 early[node] = None
         vectors = [node for node in dict.fromkeys(self._vectors) if node in early and is_pointwise(node)]
         if len(vectors) < 2:
@@ -127,6 +117,15 @@ class _Rewriter:
         with value(self._match.a).fake_mode:
             node.meta["val"] = op(*map_arg(args, value), **kwargs)
         return node
+
+
+def _is_light_vector(node: Node) -> bool:
+    """Whether the node is a vector that is given, or that fuses into the kernel that reads it."""
+    shape = constants(value(node).shape) if is_tensor(node) else None
+    is_given = node.op in ("placeholder", "get_attr") or node.target is aten.full.default
+    return (
+        shape is not None and sum(size > 1 for size in shape) <= 1 and (is_given or is_pointwise(node) or is_view(node))
+    )
 
 
 def _order(node: Node) -> list[int]:
