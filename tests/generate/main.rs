@@ -5,6 +5,7 @@ mod explain;
 mod filters;
 mod limits;
 mod manifest;
+mod manual;
 mod output;
 mod problems;
 mod releases;
