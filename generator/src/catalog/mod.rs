@@ -54,7 +54,7 @@ pub trait Sink {
 /// Offers each kernel of a backend once, in a fixed order.
 pub fn enumerate(backend: Backend, scope: &Scope, sink: &mut dyn Sink) {
     match backend {
-        Backend::Native => native::enumerate(scope, sink),
+        Backend::Native => native::Catalogue::new(scope).offer_all(sink),
         Backend::Cutlass => cutlass::enumerate(scope, sink),
         Backend::Reference => reference::enumerate(scope, sink),
     }

@@ -14,7 +14,7 @@ use tilegen_manifest::{Arch, Backend, ConvKind, DataType, Design, Kernel, Operat
 use super::{
     cost::{Cost, Speed, cost, is_in_native_range},
     takes::{is_within_adapter_limits, takes},
-    walk::{Walk, each_offer},
+    walk::{Catalogues, Walk, each_offer},
 };
 use crate::{
     catalog::Scope,
@@ -44,13 +44,9 @@ pub fn serve(request: &Request, (include, exclude): &(Filter, Filter), walk: &Wa
         return Served::default();
     }
     let is_selected = |name: &str| include.first_match(name).is_some() && exclude.first_match(name).is_none();
-    let searches = |backend| request.searched_backends().contains(&backend);
-    let mut scope = Scope { full: false, ..request.scope() };
-    let fit = |problem| match searches(Backend::Native) {
-        true => fitted(problem, &mut scope, is_selected),
-        false => BTreeMap::new(),
-    };
-    let kernels = request.problems.iter().map(|row| row.problem).map(fit);
+    let scope = &walk.catalogues.scope;
+    let places: HashMap<_, _> = scope.problems.iter().zip(0..).collect();
+    let kernels = request.problems.iter().map(|row| fitted(&walk.catalogues, places[&row.problem], is_selected));
     let rows = request.problems.iter().zip(kernels);
     let rows = rows.map(|(row, kernels)| Row { name: row.name.clone(), problem: row.problem, kernels }).collect_vec();
 
@@ -60,7 +56,8 @@ pub fn serve(request: &Request, (include, exclude): &(Filter, Filter), walk: &Wa
     }
     if request.is_filtered() {
         walk.replay(&mut |_, kernel| contests.enter(kernel()));
-    } else if searches(Backend::Cutlass) {
+    } else if request.searched_backends().contains(&Backend::Cutlass) {
+        let mut scope = scope.clone();
         scope.operations.retain(|operation| matches!(operation, Operation::Conv2d | Operation::Conv3d));
         scope.conv_kinds.retain(|&kind| rows.iter().any(|row| row.problem.conv_kind == kind));
         if !scope.operations.is_empty() && !scope.conv_kinds.is_empty() {
@@ -72,11 +69,11 @@ pub fn serve(request: &Request, (include, exclude): &(Filter, Filter), walk: &Wa
     contests.decide(rows, !request.is_filtered())
 }
 
-/// The planner's first choice for each architecture.
-fn fitted(problem: Problem, scope: &mut Scope, is_selected: impl Fn(&str) -> bool) -> BTreeMap<Arch, String> {
-    scope.problems = vec![problem];
+/// The planner's first choice on each architecture, for one of the scope's problems.
+fn fitted(catalogues: &Catalogues, place: usize, is_selected: impl Fn(&str) -> bool) -> BTreeMap<Arch, String> {
+    let (scope, problem) = (&catalogues.scope, catalogues.scope.problems[place]);
     let mut kernels = BTreeMap::new();
-    each_offer(Backend::Native, scope, |name, kernel| {
+    catalogues.each_untuned(place, |name, kernel| {
         let Some(kernel) = is_selected(name).then(kernel).filter(|kernel| takes(kernel, &problem)) else { return };
         for &architecture in scope.architectures.iter().filter(|&&it| is_compiled_for(&kernel, it)) {
             kernels.entry(architecture).or_insert_with(|| name.to_owned());

@@ -3,19 +3,47 @@
 use tilegen_manifest::{Backend, Kernel};
 
 use crate::{
-    catalog::{self, Scope, Sink},
+    catalog::{self, Scope, Sink, native},
     request::filter::Filter,
 };
 
 /// Which of a catalogue's offers were selected, so that they can be walked again without matching names.
 pub struct Walk {
-    scope: Scope,
-    backends: Vec<Backend>,
+    pub catalogues: Catalogues,
     wanted: Option<String>,
     verdicts: Vec<bool>,
     pub count: usize,
     /// Whether each item of the filter has matched something.
     pub live: Vec<bool>,
+}
+
+/// What is walked.
+pub struct Catalogues {
+    pub scope: Scope,
+    backends: Vec<Backend>,
+    /// Empty if it is not among the backends.
+    native: native::Catalogue,
+}
+
+impl Catalogues {
+    fn new(scope: Scope, backends: Vec<Backend>) -> Self {
+        let native = if backends.contains(&Backend::Native) { native::Catalogue::new(&scope) } else { <_>::default() };
+        Self { scope, backends, native }
+    }
+
+    fn offer_all(&self, sink: &mut dyn Sink) {
+        for &backend in &self.backends {
+            match backend {
+                Backend::Native => self.native.offer_all(sink),
+                _ => catalog::enumerate(backend, &self.scope, sink),
+            }
+        }
+    }
+
+    /// Visits the native kernels that an untuned build has for one of the scope's problems.
+    pub fn each_untuned(&self, problem: usize, visit: impl FnMut(&str, &dyn Fn() -> Kernel)) {
+        self.native.offer_untuned(problem, &mut Visitor(visit));
+    }
 }
 
 impl Walk {
@@ -28,28 +56,30 @@ impl Walk {
     ) -> Self {
         let live = vec![false; include.items.len()];
         let mut selector = Selector { include, exclude, live, verdicts: Vec::new(), visit };
-        backends.iter().for_each(|&backend| catalog::enumerate(backend, &scope, &mut selector));
+        let catalogues = Catalogues::new(scope, backends);
+        catalogues.offer_all(&mut selector);
         let Selector { live, verdicts, .. } = selector;
         let count = verdicts.iter().filter(|&&selected| selected).count();
-        Self { scope, backends, wanted: include.as_regex(), verdicts, count, live }
+        Self { catalogues, wanted: include.as_regex(), verdicts, count, live }
     }
 
     /// Visits each kernel's place in the selection, with a function that makes it.
     pub fn replay(&self, visit: &mut dyn FnMut(usize, &dyn Fn() -> Kernel)) {
-        let mut replay = Replay { walk: self, offers: 0, count: 0, visit };
-        self.backends.iter().for_each(|&backend| catalog::enumerate(backend, &self.scope, &mut replay));
+        self.catalogues.offer_all(&mut Replay { walk: self, offers: 0, count: 0, visit });
     }
 }
 
 /// Visits all that a backend offers: a name, and a function that makes the kernel.
 pub fn each_offer(backend: Backend, scope: &Scope, visit: impl FnMut(&str, &dyn Fn() -> Kernel)) {
-    struct Visitor<F>(F);
-    impl<F: FnMut(&str, &dyn Fn() -> Kernel)> Sink for Visitor<F> {
-        fn offer(&mut self, name: &str, kernel: &dyn Fn() -> Kernel) {
-            self.0(name, kernel)
-        }
-    }
     catalog::enumerate(backend, scope, &mut Visitor(visit));
+}
+
+struct Visitor<F>(F);
+
+impl<F: FnMut(&str, &dyn Fn() -> Kernel)> Sink for Visitor<F> {
+    fn offer(&mut self, name: &str, kernel: &dyn Fn() -> Kernel) {
+        self.0(name, kernel)
+    }
 }
 
 struct Selector<'a> {

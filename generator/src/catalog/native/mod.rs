@@ -1,6 +1,7 @@
 //! Our own kernels: built-in ones, and those fitted to the user's problems. Each algorithm has one planner.
 
 mod candidate;
+mod catalogue;
 mod generation;
 mod grouped;
 mod mirror;
@@ -14,12 +15,13 @@ mod tiling;
 use itertools::{Itertools, iproduct};
 use tilegen_manifest::{ConvKind, DataType, Problem, Takes, Tensor, TensorLayout};
 
+pub use self::catalogue::Catalogue;
 use self::{
     candidate::Candidate,
     generation::Generation,
     table::{FIRST_LAYERS, GROUPED_LAYERS, GROUPED_PRECISIONS, LAYOUTS, PRECISIONS, Precision},
 };
-use super::{Scope, Sink};
+use super::Scope;
 
 /// An algorithm's one place for choices. Each list of candidates has the likeliest first.
 trait Planner {
@@ -45,46 +47,16 @@ const PLANNERS: &[&dyn Planner] = &[
     &streamed::Streamed,
 ];
 
-pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
-    let served = scope.architectures.iter().filter_map(|&architecture| Generation::serving(architecture));
-    let generations = served.unique().into_group_map().into_iter().sorted_by_key(|(generation, _)| generation.version);
-    let per_layer = if scope.full { usize::MAX } else { 1 };
-    for (generation, architectures) in generations {
-        let fitted = scope.problems.iter().flat_map(|layer| for_row(generation, layer, per_layer));
-        let wants_built_in = scope.full || scope.problems.is_empty();
-        let built_in = if wants_built_in { built_in(generation, scope) } else { Vec::new() };
-        let wanted = fitted.chain(built_in).filter(|candidate| {
-            scope.conv_kinds.contains(&candidate.coverage.conv_kind) && candidate.coverage.is_among(&scope.operations)
-        });
-        let named = wanted.map(|candidate| (candidate.coverage.kernel_name(generation), candidate));
-        for (name, candidate) in named.unique_by(|(name, _)| name.clone()) {
-            sink.offer(&name, &|| candidate.kernel(generation, &architectures));
-        }
-        for layer in built_in_grouped(scope) {
-            let coverage = grouped::built_in_coverage(&layer);
-            if coverage.is_among(&scope.operations) {
-                let kernel = || grouped::built_in(generation, &layer).kernel(generation, &architectures);
-                sink.offer(&coverage.kernel_name(generation), &kernel);
-            }
-        }
-    }
-}
-
-fn built_in(generation: Generation, &Scope { full, ref conv_kinds, .. }: &Scope) -> Vec<Candidate> {
+fn built_in(generation: Generation, &Scope { full, ref conv_kinds, .. }: &Scope) -> impl Iterator<Item = Candidate> {
     let count = if full { usize::MAX } else { 1 };
-    let mut candidates = Vec::new();
-    for (&conv_kind, precision) in iproduct!(conv_kinds.iter().take(count), PRECISIONS.iter().take(count)) {
-        let retyped = |layer: &Problem, layout| retyped(layer, conv_kind, precision, layout);
-        for (&layout, layer) in iproduct!(LAYOUTS.iter().take(count), FIRST_LAYERS) {
-            candidates.extend(ranked(generation, &retyped(layer, layout)).next());
-        }
+    iproduct!(conv_kinds.iter().take(count), PRECISIONS.iter().take(count)).flat_map(move |(&conv_kind, precision)| {
+        let retyped = move |layer: &Problem, layout| retyped(layer, conv_kind, precision, layout);
+        let layers = iproduct!(LAYOUTS.iter().take(count), FIRST_LAYERS);
+        let fitted = layers.filter_map(move |(&layout, layer)| likeliest(generation, &retyped(layer, layout)));
         let any = retyped(&FIRST_LAYERS[0], LAYOUTS[0]);
-        candidates.extend(planners_for(&any).flat_map(|planner| planner.general(generation, &any)).take(count));
         let grouped = Problem { groups: any.c, k: any.c, ..any };
-        let plain = planners_for(&grouped).flat_map(|planner| planner.general(generation, &grouped));
-        candidates.extend(plain.filter(|_| full));
-    }
-    candidates
+        fitted.chain(general(generation, any).take(count)).chain(general(generation, grouped).filter(move |_| full))
+    })
 }
 
 /// Those that only a filter selects.
@@ -103,28 +75,47 @@ fn retyped(layer: &Problem, conv_kind: ConvKind, precision: &Precision, layout: 
     Problem { conv_kind, input, filter, output, accumulator: accumulator_of(precision.filter), ..*layer }
 }
 
-/// So many of a row's candidates. If they need aligned tensors, a general kernel is there for the others.
-fn for_row(generation: Generation, layer: &Problem, count: usize) -> Vec<Candidate> {
-    let mut candidates = ranked(generation, layer).take(count).collect_vec();
+/// A row's candidates.
+struct RowPlan {
+    /// An untuned build's.
+    likeliest: Option<Candidate>,
+    others: Vec<Candidate>,
+    /// A general kernel, if the likeliest needs aligned tensors.
+    fallback: Option<Candidate>,
+}
+
+fn for_row(generation: Generation, layer: &Problem, wants_others: bool) -> RowPlan {
+    let (likeliest, others) = if wants_others {
+        let mut ranked = proposed(generation, layer).sorted_by_key(|candidate| !candidate.suits);
+        (ranked.next(), ranked.collect())
+    } else {
+        (likeliest(generation, layer), Vec::new())
+    };
     let is_aligned = |Takes { input, output, .. }: &Takes| input.alignment.max(output.alignment) > 1;
-    if candidates.first().is_some_and(|first| is_aligned(&first.coverage.takes)) {
-        candidates.extend(planners_for(layer).flat_map(|planner| planner.general(generation, layer)).take(1));
-    }
-    candidates
+    let fallback = likeliest.as_ref().filter(|first| is_aligned(&first.coverage.takes));
+    let fallback = fallback.and_then(|_| general(generation, *layer).next());
+    RowPlan { likeliest, others, fallback }
 }
 
-/// Every algorithm's candidates for a layer, with an untuned build's first.
-fn ranked(generation: Generation, layer: &Problem) -> impl Iterator<Item = Candidate> + use<> {
-    let candidates = planners_for(layer).flat_map(|planner| {
+fn likeliest(generation: Generation, layer: &Problem) -> Option<Candidate> {
+    proposed(generation, layer).find_or_first(|candidate| candidate.suits)
+}
+
+/// Every algorithm's candidates for a layer. A planner is asked only once those before it are used up.
+fn proposed(generation: Generation, layer: &Problem) -> impl Iterator<Item = Candidate> {
+    planners_for(*layer).flat_map(move |planner| {
         if is_modest(layer) { planner.fitted(generation, layer) } else { planner.general(generation, layer) }
-    });
-    candidates.sorted_by_key(|candidate| !candidate.suits)
+    })
 }
 
-fn planners_for(layer: &Problem) -> impl Iterator<Item = &'static dyn Planner> {
+fn general(generation: Generation, layer: Problem) -> impl Iterator<Item = Candidate> {
+    planners_for(layer).flat_map(move |planner| planner.general(generation, &layer))
+}
+
+fn planners_for(layer: Problem) -> impl Iterator<Item = &'static dyn Planner> {
     let is_plain = [layer.input, layer.filter, layer.output].iter().all(|tensor| LAYOUTS.contains(&tensor.layout))
         && layer.accumulator == accumulator_of(layer.filter.element);
-    PLANNERS.iter().copied().filter(move |planner| is_plain && planner.takes(layer))
+    PLANNERS.iter().copied().filter(move |planner| is_plain && planner.takes(&layer))
 }
 
 /// Whether a kernel can work out its sizes at compile time, where they must not pass 32 bits.
