@@ -254,6 +254,7 @@ proptest! {
 struct Elsewhere;
 
 unsafe impl Writable<u8, RawStream> for Elsewhere {
+    #[allow(clippy::unnecessary_literal_unwrap, reason = "a bare panic would leave the type of the loan open")]
     fn lend_mut<'a>(&'a mut self, _: &'a RawStream) -> Loan<impl Sized + 'a> {
         None::<Loan<()>>.expect("it is refused before it is borrowed")
     }
