@@ -365,13 +365,25 @@ fn backward_in_32_bits() {
     check(ConvKind::Wgrad, "64, 64, 3, 128, 7, 7, 2, 3, tf32, nhwc");
 }
 
+/// Packed planes are one row under a pointwise filter, and channel counts that are only even are stored in pairs.
+#[test]
+fn pointwise_planes_and_short_vectors() {
+    let csv = "conv_kind, n, h,  w,  c,  k,  r, s, stride, pad, layout
+               fprop,     3, 14, 15, 40, 16, 1, 1, 1,      0,   nchw
+               wgrad,     3, 14, 15, 40, 16, 1, 1, 1,      0,   nchw
+               wgrad,     2, 40, 40, 13, 128, 7, 7, 4,     3,   nchw
+               fprop,     2, 9,  9,  3,  18, 3, 3, 1,      1,   nhwc";
+    let rows = problems::parse(csv, &Default::default()).unwrap();
+    rows.into_par_iter().for_each(|row| check_case(Recipe::new(row.problem, 1)));
+}
+
 /// Planes of dy that start anywhere, in tiles of whole rows and of a part of one.
 #[test]
 fn wgrad_shifts_ragged_planes() {
     let csv = "conv_kind, n, h,  w,   c, k,  r, s, stride, bias, dtype, layout
                wgrad,     3, 61, 45,  3, 40, 3, 3, 2,      yes,  f16,   nchw
                wgrad,     2, 7,  601, 1, 64, 3, 3, 1,      no,   bf16,  nchw
-               wgrad,     3, 1,  999, 1, 16, 1, 9, 2,      no,   tf32,  nchw";
+               wgrad,     3, 1,  999, 1, 16, 1, 9, 2,      no,   f16,  nchw";
     let rows = problems::parse(csv, &Default::default()).unwrap();
     rows.into_par_iter().for_each(|row| check_case(Recipe { non_finite: true, ..Recipe::new(row.problem, 1) }));
 }

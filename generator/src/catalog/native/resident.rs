@@ -80,7 +80,7 @@ impl Planner for Resident {
 
 /// Whether rows of a channels-first output start within sectors of 32 bytes, of which a warp's pixels fill one or two.
 fn is_ragged(layer: &Problem) -> bool {
-    let (output, [_, _, width]) = (layer.output, layer.output_size());
+    let (output, [_, _, width]) = (layer.output, tiling::output_size(layer));
     let bits = u64::from(output.element.bits());
     output.layout == TensorLayout::ChannelsFirst && bits >= 16 && (width | output.row_pitch) * bits % 256 != 0
 }
@@ -88,7 +88,7 @@ fn is_ragged(layer: &Problem) -> bool {
 /// A carry costs instructions and a few more turns at the MMA, which only large planes of many channels repay. Stores
 /// that start halfway through a sector cost less than that.
 fn is_bound_by_stores(layer: &Problem) -> bool {
-    let [depth, height, width] = layer.output_size();
+    let [depth, height, width] = tiling::output_size(layer);
     let [bits, output_bits] = [layer.filter, layer.output].map(|tensor| u64::from(tensor.element.bits()));
     let run = if width > tiling::WIDEST_STRIP { width } else { depth.wrapping_mul(height).wrapping_mul(width) };
     let inputs = layer.stride.iter().fold(layer.c, |inputs, &stride| inputs.saturating_mul(stride));
@@ -99,7 +99,7 @@ fn is_bound_by_stores(layer: &Problem) -> bool {
 
 /// Whether tiles have enough pixels to keep the warps busy. One lies within an image, and its patch within so many bytes.
 fn fills_warps(layer: &Problem, room: u64) -> bool {
-    let [_, height, width] = layer.output_size();
+    let [_, height, width] = tiling::output_size(layer);
     // Streaming keeps up with multiply-adds, but not with tensor cores.
     let least_pixels = if layer.filter.element == DataType::F32 { 96 } else { 16 };
     let has_room = [1, 2, 4].into_iter().any(|rows| patch_bytes(layer, rows, least_pixels / rows) <= room);

@@ -57,14 +57,20 @@ impl Planner for SplitK {
             }
             candidate
         };
-        // Rows that start within chunks are quick only in tiles of whole rows, or of one row in a fifth of shared memory.
-        let bytes = u64::from(layer.output.element.bits() / 8);
-        let is_ragged = layer.output.layout == TensorLayout::ChannelsFirst && layer.output_size()[2] * bytes % 16 != 0;
+        // Planes that start within chunks are shifted in tiles of whole rows, or of one row in a fifth of shared memory.
+        let ([_, height, width], bytes) = (tiling::output_size(layer), u64::from(layer.output.element.bits() / 8));
+        let is_ragged = layer.output.layout == TensorLayout::ChannelsFirst && !width.is_multiple_of(16 / bytes);
         let one_row = u64::from(generation.shared_memory / 5 / likeliest) / bytes;
         let [long_strip, _] = tiling::strip_widths(layer, one_row.clamp(tiling::WIDEST_STRIP, 496));
-        let shifting = is_ragged.then_some((true, (long_strip, likeliest)));
+        // That beats copies of 4 bytes only a little, and tiles of one row load the input again for each row of taps.
+        let is_cheap = width <= tiling::WIDEST_STRIP || height < 4;
+        let repays = is_cheap || width % 2 == 1 && taps(layer) <= 160 && layer.dilation == [1; 3];
+        let shifting = is_ragged.then(|| Candidate {
+            suits: repays && bytes == 2 && likeliest <= 96,
+            ..fit((true, (long_strip, likeliest)))
+        });
         let plain = iproduct!(tiling::strip_widths(layer, tiling::WIDEST_STRIP), [likeliest, other]).unique();
-        shifting.into_iter().chain(plain.map(|tiling| (false, tiling))).map(fit).collect()
+        shifting.into_iter().chain(plain.map(|tiling| fit((false, tiling)))).collect()
     }
 
     fn general(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {

@@ -62,9 +62,19 @@ pub fn cheapest(widths: impl Iterator<Item = u32>, columns: u32, overhead: u32) 
     widths
 }
 
+/// The output's size as a kernel for fprop or wgrad sees it: a packed plane is one row under a pointwise filter.
+pub fn output_size(layer: &Problem) -> [u64; 3] {
+    let is_pointwise =
+        [layer.filter_size, layer.stride] == [[1; 3]; 2] && [layer.pad_begin, layer.pad_end] == [[0; 3]; 2];
+    let is_planar = pixel_elements(layer) < layer.c.into() || layer.output.layout == TensorLayout::ChannelsFirst;
+    let size = layer.output_size();
+    let is_one_row = is_pointwise && is_planar && layer.input.row_pitch | layer.output.row_pitch == 0;
+    if is_one_row { [1, 1, size.into_iter().fold(1, u64::saturating_mul)] } else { size }
+}
+
 /// Rows are cut into equal strips, which pass `widest` only if there are few rows to stack. The second is for tuning.
 pub fn strip_widths(layer: &Problem, widest: u64) -> [u32; 2] {
-    let [_, height, width] = layer.output_size();
+    let [_, height, width] = output_size(layer);
     let fewest = width.div_ceil(if height < 4 { 1024 } else { widest });
     [fewest, if width > 32 { 2 * fewest } else { 1 }]
         .map(|strips| width.div_ceil(strips).next_multiple_of(if strips == 1 { 4 } else { 16 }) as u32)

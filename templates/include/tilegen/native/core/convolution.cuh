@@ -94,8 +94,8 @@ struct Convolution {
         arguments(arguments),
         geometry(geometry_of(problem)),
         pad(size_of(problem.pad_begin)),
-        input(size_of(problem.input_size), geometry.channels, geometry.planar_input, problem.input.row_pitch),
-        output(output_size(), problem.k, geometry.planar_output, problem.output.row_pitch) {}
+        input(as_rows(size_of(problem.input_size)), geometry.channels, geometry.planar_input, problem.input.row_pitch),
+        output(as_rows(output_size()), problem.k, geometry.planar_output, problem.output.row_pitch) {}
 
   TILEGEN_DEVICE bool is_padded() const {
     return pad.d | pad.h | pad.w | problem.pad_end[0] | problem.pad_end[1] | problem.pad_end[2];
@@ -153,6 +153,19 @@ struct Convolution {
               is_planar(p.input),
               is_planar(p.output)};
     }
+  }
+
+  // Under a pointwise filter, a packed plane may as well be one row, which is copied and stored in longer runs.
+  TILEGEN_DEVICE Size as_rows(Size size) const {
+    if constexpr (Spec::kFixed && Spec::kConvKind != TILEGEN_DGRAD) {
+      constexpr Geometry g = Spec::geometry();
+      constexpr bool kIsPointwise = (g.filter.d | g.filter.h | g.filter.w | g.stride.d | g.stride.h | g.stride.w) == 1;
+      if constexpr (g.channels > 0 && kIsPointwise && (g.planar_input || g.planar_output)) {
+        const bool is_packed = !is_padded() && !(problem.input.row_pitch | problem.output.row_pitch);
+        if (is_packed && float(size.d) * size.h * size.w < 1e9f) return {1, 1, size.d * size.h * size.w};
+      }
+    }
+    return size;
   }
 
   TILEGEN_DEVICE Size output_size() const {

@@ -155,17 +155,29 @@ class OutputWriter {
     const bool side_by_side = conv_.geometry.planar_output && !is_odd_ && pair.first[1] == pair.first[0] + kBytes &&
                               pair.channels[1] > 0 &&
                               (uintptr_t(pair.first[0]) | pair.channel_bytes) % (2 * kBytes) == 0;
+    const auto store_vectors = [&](auto size) {
+      pair.template each_element<size.value>(
+          [&](int i, char* at, bool exists) { store_global(at, pack_all<kType, size.value>(values + i), exists); });
+    };
+    // Channel counts such as 18 and 20 still allow shorter vectors.
+    const auto allows = [&](int size) {
+      const uint32_t elements =
+          (uintptr_t(pair.first[0]) | uintptr_t(pair.first[1])) / kBytes | pair.channels[0] | pair.channels[1];
+      return size < kVector && !conv_.geometry.planar_output && elements % size == 0;
+    };
     if (vectors_) {
-      pair.template each_element<kVector>(
-          [&](int i, char* at, bool exists) { store_global(at, pack_all<kType, kVector>(values + i), exists); });
+      store_vectors(Constant<kVector>{});
+    } else if (allows(4)) {
+      store_vectors(Constant<lesser(kVector, 4)>{});
+    } else if (allows(2)) {
+      store_vectors(Constant<2>{});
     } else if (side_by_side) {
       pair.template each_element<1, kMine>([&](int i, char* at, bool exists) {
         const float both[2] = {values[i], values[kMine + i]};
         store_global(at, pack_all<kType, 2>(both), exists);
       });
     } else {
-      pair.each_element(
-          [&](int i, char* at, bool exists) { store_global(at, pack_all<kType, 1>(values + i), exists); });
+      store_vectors(Constant<1>{});
     }
   }
 

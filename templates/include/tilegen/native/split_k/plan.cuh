@@ -45,7 +45,7 @@ struct SplitKPlan {
     const bool overlap = geometry.filter.h > geometry.stride.h || geometry.filter.w > geometry.stride.w;
     if (window.is_modest() && (window.slots() <= kPartSlots || cut_bands(width) || overlap)) fit(width);
     // Rows are slower to copy than lines, but hold only a part's slots.
-    if (rows == 0 || window.patch_bytes(rows) > 3 * kRowPitch * rows * window.width) {
+    if (rows == 0 || window.patch_bytes(rows) > (has_slow_rows() ? 12 : 3) * kRowPitch * rows * window.width) {
       has_patch = false, bands = 1, window = {geometry, kBytes, kHasPairs ? 2 : 1};
       fit(width);
     }
@@ -115,10 +115,17 @@ struct SplitKPlan {
   }
 
  private:
+  // Whether windows would go into their rows element by element.
+  TILEGEN_CONSTEXPR bool has_slow_rows() const {
+    const Geometry& g = window.geometry;
+    return kBytes == 2 && g.pixel_elements() % 2 == 1 &&
+           ((g.filter.w | g.stride.w | g.usual_pad) % 2 == 1 || g.dilation.w > 1);
+  }
+
   // Bands must nearly fill their parts, and have lines of several windows.
   TILEGEN_CONSTEXPR bool cut_bands(int width) {
     const int row_slots = window.planes() * window.run_slots(), band = kPartSlots / row_slots;
-    if (width <= 4 || 4 * band * row_slots < 3 * kPartSlots) return false;
+    if (width <= 4 || 4 * band * row_slots < (has_slow_rows() ? 2 : 3) * kPartSlots) return false;
     bands = ceil_div(filter_rows, band);
     window.geometry.filter.h = ceil_div(filter_rows, bands);
     return true;
