@@ -58,6 +58,26 @@ fn check_named(architecture: &str, kernels: &str) {
 }
 
 #[test]
+fn each_kind_of_layer_gets_its_algorithm() {
+    let csv = "name,              conv_kind, h,   w,   c,  k,   r,  s,  stride, dilation
+               resident,          fprop,     224, 224, 3,  64,  7,  7,  2,      1
+               streamed,          fprop,     224, 224, 3,  768, 16, 16, 16,     1
+               streamed,          fprop,     8,   8,   16, 32,  3,  3,  2,      1
+               sliding,           dgrad,     224, 224, 3,  64,  7,  7,  2,      1
+               split_k,           wgrad,     224, 224, 3,  64,  7,  7,  2,      1
+               sliding mirrored,  fprop,     224, 224, 64, 3,   3,  3,  1,      1
+               resident mirrored, dgrad,     1,   900, 32, 32,  1,  11, 1,      5
+               split_k mirrored,  wgrad,     224, 224, 64, 3,   3,  3,  1,      1";
+    for row in problems::parse(csv, &Default::default()).unwrap() {
+        let manifest = Request { problems: vec![row.clone()], ..Request::default() }.manifest().unwrap();
+        for kernel in serde_json::json!(manifest.kernels).as_array().unwrap() {
+            let mirrored = if kernel["mirrored"] == true { " mirrored" } else { "" };
+            assert_eq!(format!("{}{mirrored}", kernel["algorithm"]["name"].as_str().unwrap()), row.name);
+        }
+    }
+}
+
+#[test]
 fn fitted_forward_kernels_on_hopper() {
     check_fitted(
         "90a",
