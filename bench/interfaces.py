@@ -3,7 +3,7 @@
 
 cargo build --bins --examples && python3 bench/interfaces.py
 
-It needs GNU time, CMake, nvcc on PATH and a GPU of architecture 90; see --needs.
+It needs GNU time; CMake and nvcc on PATH; `pip install '.[onnx]'`; and a GPU of architecture 90. See --needs.
 """
 
 import argparse
@@ -25,6 +25,8 @@ Sizes = tuple[int, ...]
 # Rows of a problem file, where a job compiles a kernel for each and where it does not.
 FEW, MANY = (1, 3, 30), (1, 100, 1000)
 NAMES = (1, 1000, 10_000)
+# The last is the most that a problem file may have.
+MOST = (1000, 10_000, 100_000)
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,10 @@ class Job:
 
 BUILD = "tilegen build --problems layers.csv --architectures 90"
 FILTER = "--kernel-filter-file names.txt --architectures 80"
+CUTLASS = "--backend cutlass --out cutlass"
 EMPTY_CACHE = "tilegen cache clean"
-SELECT_IN_PYTHON = """
-import json
-from tilegen_kernels.registry import Problem, Registry
-registry = Registry()
-assert all(registry.select(Problem.from_json(json.loads(line)["problem"])) for line in open("rows.json"))
-"""
+PYTHON = shlex.quote(sys.executable)
+API = f"{PYTHON} {shlex.quote(str(ROOT / 'bench/api.py'))}"
 CMAKE = "sh -c 'cmake -S kernels -B cmake && cmake --build cmake -j $(nproc)'"
 GENERATE = "tilegen --problems layers.csv --architectures 90 --out kernels"
 
@@ -57,6 +56,11 @@ JOBS = [
     Job("`list --problems`", "rows", MANY, "tilegen list --problems layers.csv"),
     Job("`generate --problems`", "rows", MANY, "tilegen --problems layers.csv"),
     Job("`generate` again", "rows", MANY, "tilegen --problems layers.csv"),
+    Job("`list --problems`, a huge file", "rows", MOST, "tilegen list --problems layers.csv"),
+    Job("`generate --problems`, a huge file", "rows", MOST, "tilegen --problems layers.csv"),
+    Job("`list --problems`, in groups", "grouped rows", NAMES, "tilegen list --problems layers.csv"),
+    Job("`generate --problems`, in groups", "grouped rows", NAMES, "tilegen --problems layers.csv --out grouped"),
+    Job("`generate --problems --backend cutlass`", "rows", MANY, f"tilegen --problems layers.csv {CUTLASS}"),
     Job("`explain --problems`", "rows", (1, 10, 100), "tilegen explain --problems layers.csv", "cuda", EMPTY_CACHE),
     Job("`list` by a filter file", "names", NAMES, f"tilegen list {FILTER}"),
     Job("`list --json`", "names", NAMES, f"tilegen list --json {FILTER}"),
@@ -66,6 +70,15 @@ JOBS = [
     Job("`list --families`", "families", (1, 10, 100), "tilegen list --families families.toml --architectures 80"),
     Job("`explain NAME...`", "names", (1, 5, 50), "xargs -a names.txt tilegen explain --architectures 80"),
     Job("`Reference::result`, 64x64x3 to 32", "images", (1, 16, 160), "api reference {size}"),
+    Job("`write_problems`", "layers", FEW, f"{API} write_problems {{size}}", "torch"),
+    Job(
+        "`python -m tilegen.readers`",
+        "layers",
+        FEW,
+        f"{PYTHON} -m tilegen.readers model.onnx --out model.csv",
+        "torch",
+        f"{API} export {{size}}",
+    ),
     Job("`build`, empty cache", "rows", FEW, BUILD, "cuda", EMPTY_CACHE),
     Job("`build` again", "rows", FEW, BUILD, "cuda"),
     Job("`build --shard 1/1`, cached", "rows", FEW, f"{BUILD} --shard 1/1 --out parts", "cuda"),
@@ -85,7 +98,7 @@ JOBS = [
         "`Registry` and `select` in Python",
         "rows",
         FEW,
-        f"env PYTHONPATH=emitted/python {shlex.join([sys.executable, '-c', SELECT_IN_PYTHON])}",
+        f"{API} select rows.json",
         "gpu",
         "tilegen problems --problems layers.csv > rows.json",
     ),
@@ -96,9 +109,19 @@ JOBS = [
     Job("`doctor`", "rows", FEW, "tilegen doctor", "cuda"),
     Job("`cache`", "rows", FEW, "tilegen cache", "cuda"),
     Job("`cache clean`", "rows", FEW, EMPTY_CACHE, "cuda"),
+    Job("`torch.compile`, Inductor alone", "layers", FEW, f"{API} inductor {{size}}", "gpu", "rm -rf inductor"),
+    Job(
+        "`torch.compile`, empty caches",
+        "layers",
+        FEW,
+        f"{API} tilegen {{size}}",
+        "gpu",
+        f"rm -rf inductor; {EMPTY_CACHE}",
+    ),
+    Job("`torch.compile` again", "layers", FEW, f"{API} tilegen {{size}}", "gpu"),
     Job("`completions bash`", "", (1,), "tilegen completions bash"),
 ]
-NEEDS = ("nothing", "cuda", "gpu")
+NEEDS = ("nothing", "torch", "cuda", "gpu")
 
 
 def layers(count: int) -> str:
@@ -110,6 +133,11 @@ def layers(count: int) -> str:
         c, k, stride = draw.randint(1, 8), 8 * draw.randint(1, 16), draw.choice([1, 2])
         rows.append(f"{n},{h},{w},{c},{k},{taps},{taps},{stride},{taps // 2}")
     return "\n".join(rows)
+
+
+def grouped_layers(count: int) -> str:
+    command = [sys.executable, str(ROOT / "bench/draw_layers.py"), "--grouped", "--count", str(count)]
+    return subprocess.check_output(command, text=True)
 
 
 def names(count: int) -> str:
@@ -125,7 +153,8 @@ def families(count: int) -> str:
 
 
 def write_input(unit: str, size: int, folder: Path) -> None:
-    (folder / "layers.csv").write_text(layers(size if unit == "rows" else 1))
+    rows = grouped_layers(size) if unit == "grouped rows" else layers(size if unit == "rows" else 1)
+    (folder / "layers.csv").write_text(rows)
     if unit == "names":
         (folder / "names.txt").write_text(names(size))
     if unit == "families":
@@ -137,9 +166,11 @@ def measure(job: Job, size: int, scratch: Path) -> Cost:
     folder.mkdir(exist_ok=True)
     write_input(job.unit, size, folder)
     # Each problem file has a cache of its own, which a job may empty. With CUDA installed, nothing is fetched into it.
-    os.environ["TILEGEN_CACHE"] = str(scratch / f"cache_{size if job.unit == 'rows' else 1}")
-    subprocess.run(job.before, shell=True, cwd=folder, check=True, capture_output=True)
-    return run_once(shlex.split(job.command.replace("{size}", str(size))), folder)
+    os.environ["TILEGEN_CACHE"] = str(scratch / f"cache_{size if job.unit in ('rows', 'layers') else 1}")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
+    before, command = (line.replace("{size}", str(size)) for line in (job.before, job.command))
+    subprocess.run(before, shell=True, cwd=folder, check=True, capture_output=True)
+    return run_once(shlex.split(command), folder)
 
 
 def cell(cost: Cost) -> str:
