@@ -78,12 +78,15 @@ impl Item {
     /// `name` is in lower case.
     fn matches(&self, name: &str) -> bool {
         let after = |rest: &[u8], piece: &String| Some(memmem::find(rest, piece.as_bytes())? + piece.len());
-        let has_pieces =
-            || self.pieces.iter().try_fold(0, |at, piece| Some(at + after(&name.as_bytes()[at..], piece)?));
+        let has_pieces = || match &self.pieces[..] {
+            // This sets up no searcher, which takes longer than searching a name.
+            [piece] => name.contains(piece),
+            pieces => pieces.iter().try_fold(0, |at, piece| Some(at + after(&name.as_bytes()[at..], piece)?)).is_some(),
+        };
         match &self.rest {
-            Rest::Nothing => has_pieces().is_some(),
+            Rest::Nothing => has_pieces(),
             Rest::WholeName => self.pieces[0] == name,
-            Rest::Regex(regex) => has_pieces().is_some() && regex.is_match(name.as_bytes()),
+            Rest::Regex(regex) => has_pieces() && regex.is_match(name.as_bytes()),
         }
     }
 

@@ -1,5 +1,7 @@
 //! A kernel that a planner proposes: what it takes, its name and its manifest entry.
 
+use std::fmt::Write;
+
 use itertools::Itertools;
 use tilegen_manifest::{
     Arch, ConvKind, Design, Fusion, Grouping, Kernel, Layout, Operand, Operation, Problem, Takes, Tensor, TensorLayout,
@@ -90,9 +92,12 @@ impl Coverage {
 
 /// Such as `f7x7_s2x2`.
 pub fn window_name(layer: &Problem) -> String {
-    let axes = |triple: [u32; 3]| triple[usize::from(layer.operation() == Operation::Conv2d)..].iter().join("x");
-    let dilation = if layer.dilation == [1; 3] { String::new() } else { format!("_d{}", axes(layer.dilation)) };
-    format!("f{}_s{}{dilation}", axes(layer.filter_size), axes(layer.stride))
+    let (is_flat, mut name) = (layer.operation() == Operation::Conv2d, String::with_capacity(32));
+    let parts = [("f", layer.filter_size), ("_s", layer.stride), ("_d", layer.dilation)];
+    for (tag, [d, h, w]) in &parts[..if layer.dilation == [1; 3] { 2 } else { 3 }] {
+        if is_flat { write!(name, "{tag}{h}x{w}") } else { write!(name, "{tag}{d}x{h}x{w}") }.unwrap();
+    }
+    name
 }
 
 /// Such as `nhwc`, or `nchw_nhwc` if the input's is not the output's.
