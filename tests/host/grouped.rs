@@ -1,11 +1,11 @@
 //! The kernels for depthwise and grouped layers: each engine of each algorithm, in each pass.
 
 use rayon::prelude::*;
-use tilegen::case::{Case, Recipe};
+use tilegen::case::{Case, Recipe, draw};
 use tilegen_generator::{Request, problems};
-use tilegen_manifest::{Backend, ConvKind, Problem};
+use tilegen_manifest::{Backend, ConvKind, Problem, Tensor};
 
-use super::{check_named, emulator::Emulator, random_failure};
+use super::{check_case, check_named, emulator::Emulator, random_failure};
 
 const HEADER: &str = "name, n, d, h, w, c, k, groups, t, r, s, stride_h, stride_w, pad, dilation, dtype, layout";
 
@@ -80,4 +80,24 @@ fn kernels_for_any_number_of_groups() {
         "90a",
         "sm90_f16_*grouped_plain, u8_f16_f16_fprop_grouped_plain, sm90_f16_fprop_depthwise_f3x3_s1x1*nhwc",
     );
+}
+
+/// Rows of any shape and type, so that a planner and its kernels must agree on their sizes.
+#[test]
+fn whatever_the_planners_choose() {
+    let any = Request { kernels: "sm90*grouped_plain".to_owned(), ..Request::default() }.manifest().unwrap().kernels;
+    let rows = std::env::var("TILEGEN_HOST_CASES").map_or(6, |count| count.parse().unwrap());
+    (0..rows).into_par_iter().for_each(|seed| {
+        let recipe = draw::recipe(&any[7 * seed as usize % any.len()], seed, 1 << 20).unwrap();
+        let Problem { c, k, .. } = recipe.problem;
+        let (groups, group) = ([3, 8, 20][seed as usize % 3], [1, 1, 4, 16][seed as usize % 4]);
+        let packed = |tensor| Tensor { row_pitch: 0, ..tensor };
+        let (input, output) = (packed(recipe.problem.input), packed(recipe.problem.output));
+        let [c, k] = [c, k].map(|channels| groups * (1 + (channels - 1) % group));
+        check_case(Recipe {
+            problem: Problem { groups, c, k, input, output, ..recipe.problem },
+            misalignment: [0; 3],
+            ..recipe
+        });
+    });
 }

@@ -3,6 +3,7 @@
 
 #include "tilegen/native/core/convolution.cuh"
 #include "tilegen/native/epilogue/epilogue.cuh"
+#include "tilegen/native/load/prefetch.cuh"
 
 namespace tilegen::native {
 
@@ -54,6 +55,17 @@ struct GroupedLayer : Convolution<Spec> {
 
   TILEGEN_DEVICE const char* target_data() const {
     return static_cast<const char*>(Spec::kConvKind == TILEGEN_WGRAD ? this->arguments.a : this->arguments.result);
+  }
+
+  // The weights, scales and biases would each keep a block waiting for memory, one after the other. Asking for them
+  // changes no value, so it need not wait for the previous kernel.
+  TILEGEN_DEVICE void prefetch_parameters() const {
+    const tilegen_problem& p = this->problem;
+    const int channels = kTransposed ? p.c : p.k;
+    if (thread_index() >= 32) return;
+    prefetch_start<2048>(this->arguments.b, int64_t(p.k) * group_c() * taps() * bytes_of(Spec::kFilter));
+    if (p.scale) prefetch_start<2048>(this->arguments.scale, channels * bytes_of(p.scale));
+    if (p.bias) prefetch_start<2048>(this->arguments.bias, channels * bytes_of(p.bias));
   }
 
   TILEGEN_DEVICE Epilogue<Spec> epilogue() const { return {this->problem, this->arguments}; }

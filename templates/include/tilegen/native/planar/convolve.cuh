@@ -45,6 +45,7 @@ class Convolver {
         tile_(kTile, layer.target(), layer.target_data()) {}
 
   TILEGEN_DEVICE void run() const {
+    layer_.prefetch_parameters();
     const Tiles<Spec> tiles(layer_);
     const Shares shares(P::Bundles::count(layer_.problem.groups), tiles.count(), 1);
     griddepcontrol_wait();

@@ -56,6 +56,7 @@ template <class Spec, class Engine>
 TILEGEN_DEVICE void convolve(const GroupedLayer<Spec>& layer) {
   using P = Plan<Spec>;
   using S = Seat<Spec, Engine>;
+  layer.prefetch_parameters();
   const Walk<Spec, Engine> walk(layer);
   walk.shares().each([&](int chunk, int share) {
     if (share >= walk.items()) return;
