@@ -8,14 +8,14 @@ use tilegen_manifest::{
 
 use super::{
     super::generation::Generation,
-    layer::{Axis, Bundles, Layer, lowest_bit},
+    layer::{Axis, Bundles, Layer, Side, lowest_bit},
     tiling::{
-        BYTES_PER_CYCLE, Block, MMA_CYCLES, MULTIPROCESSORS, Tiling, best_cut, overlapped, reduction, scattering,
+        BYTES_PER_CYCLE, Block, MMA_CYCLES, MULTIPROCESSORS, Tiling, best_cut, overlapped, reduction, scattering, turns,
     },
 };
 
-/// More gain nothing.
-const MOST_STAGES: u64 = 4;
+/// What a multiprocessor should have on its way from memory. Pipelines that ask for more end later.
+const BYTES_IN_FLIGHT: u64 = 28 << 10;
 
 pub fn tilings(generation: Generation, layer: &Layer, has_tensor_cores: bool) -> Vec<Tiling> {
     let [deep, down, across] = layer.axes();
@@ -69,6 +69,15 @@ struct Strip<'a> {
     count: u64,
 }
 
+/// What a block works on at a time.
+#[derive(Clone, Copy)]
+struct Chunk {
+    bundles: u64,
+    sources: u64,
+    targets: u64,
+    strips: u64,
+}
+
 impl Strip<'_> {
     fn is_fma(&self) -> bool {
         self.engine == Engine::Fma
@@ -83,9 +92,13 @@ impl Strip<'_> {
         self.deep.filter * self.down.cell_sources()
     }
 
-    /// The lanes that share a strip of a bundle, and the threads that share a bundle.
-    fn members_and_team(&self) -> (u64, u64) {
-        if self.is_fma() { (1, 1) } else { (if self.layer.is_wgrad() { 8 } else { 4 }, 32) }
+    fn bundle_threads(&self) -> u64 {
+        if self.is_fma() { 1 } else { 32 }
+    }
+
+    /// Those of them that share a strip.
+    fn channel_lanes(&self) -> u64 {
+        self.bundle_threads().min(if self.layer.is_wgrad() { 8 } else { 4 })
     }
 
     /// The registers of a thread's weights, or in wgrad of their gradients.
@@ -126,7 +139,7 @@ impl Strip<'_> {
 
     /// For each chunk of bundles and each size of block, as many blocks as there are registers for.
     fn tilings(&self, generation: Generation) -> Vec<Tiling> {
-        let (Bundles { count, parts, .. }, (_, team)) = (self.bundles, self.members_and_team());
+        let (Bundles { count, parts, .. }, each) = (self.bundles, self.bundle_threads());
         let even = |most: u64| {
             count.div_ceil(count.div_ceil(most)).next_multiple_of(if self.is_fma() { 8 } else { 1 }).min(count)
         };
@@ -136,7 +149,7 @@ impl Strip<'_> {
             .map(|chunk| chunk.min(count))
             .filter(|chunk| chunk.is_multiple_of(parts) || self.is_fma() && parts.is_multiple_of(*chunk));
         let blocks = iproduct!(chunks, [128, 192, 256])
-            .map(|(chunk, most)| (chunk, (most / (chunk * team) * chunk * team).next_multiple_of(32)));
+            .map(|(chunk, most)| (chunk, (most / (chunk * each) * chunk * each).next_multiple_of(32)));
         let blocks = blocks.filter(|&(_, threads)| threads >= 96).sorted().dedup();
         let fitting = |(chunk, threads)| {
             let mut blocks = (1..=512 / threads).rev().map(|resident| Block { threads, resident });
@@ -145,83 +158,98 @@ impl Strip<'_> {
         blocks.filter_map(fitting).collect()
     }
 
-    fn tiling(&self, generation: Generation, chunk: u64, block: Block) -> Option<Tiling> {
-        let (layer, bundles, (members, team)) = (self.layer, self.bundles, self.members_and_team());
+    fn tiling(&self, generation: Generation, bundles: u64, block: Block) -> Option<Tiling> {
+        let (layer, chunk) = (self.layer, self.chunk(bundles, block));
         let (source, target, is_wgrad) = (layer.source, layer.target, layer.is_wgrad());
-        let strips = block.threads / (chunk * team) * (team / members);
-        let sources = chunk.div_ceil(bundles.parts) * bundles.sources;
-        let targets = if chunk < bundles.parts {
-            chunk * bundles.targets
-        } else {
-            sources / source.group_channels * target.group_channels
-        };
-
-        // The bytes of a row of all strips in shared memory, and the copies of it that each thread makes.
-        let line = |channels: u64, team_channels: u64, bytes: u64, columns: u64| {
-            let piece = lowest_bit(channels | layer.alignment | (16 / bytes));
-            let copies = (columns * channels / piece).div_ceil(chunk * members);
-            let padded =
-                if self.is_fma() { channels } else { channels.next_multiple_of(team_channels) | team_channels };
-            (piece * bytes >= 4 && copies <= 32)
-                .then_some(((columns * strips * padded * bytes).next_multiple_of(16), copies))
-        };
-        let (line_bytes, line_copies) = line(sources, self.mma_sources, source.bytes, self.across.sources(self.width))?;
-        let (dy_bytes, dy_copies) = if is_wgrad { line(targets, 16, target.bytes, self.width)? } else { (0, 0) };
+        let (line_bytes, line_copies) =
+            self.line(chunk, chunk.sources, self.mma_sources, source, self.across.sources(self.width))?;
+        let (dy_bytes, dy_copies) =
+            if is_wgrad { self.line(chunk, chunk.targets, 16, target, self.width)? } else { (0, 0) };
         let stage = self.lines() * line_bytes + dy_bytes;
         let weights =
-            sources.max(targets) * u64::from(layer.problem.c / layer.problem.groups) * layer.taps() * source.bytes;
-        let filter = if is_wgrad { 0 } else { (8 * targets).next_multiple_of(16) + weights };
+            chunk.sources.max(chunk.targets) * u64::from(layer.problem.c / layer.problem.groups) * layer.taps();
+        let filter = if is_wgrad { 0 } else { (8 * chunk.targets).next_multiple_of(16) + weights * source.bytes };
         let room = block.shared_memory(generation).checked_sub(filter)?;
-        let stages = (room / stage).min(MOST_STAGES);
+        let stages = (room / stage).min(if 2 * stage * block.resident < BYTES_IN_FLIGHT { 4 } else { 3 });
         if stages < 2 || self.registers() > block.registers() {
             return None;
         }
         let thread_sums = self.weights() + if self.is_fma() { self.vector } else { 2 };
+        // wgrad adds up its threads' sums in place of the pipeline, all at once if there is room.
         let exchange = if is_wgrad { room.min(4 * thread_sums * block.threads) } else { 0 };
-        let sums = thread_sums * chunk * team;
-
-        let chunks = bundles.count.div_ceil(chunk);
-        let (batches, length) = (self.count.div_ceil(strips), self.down.target_size.div_ceil(self.down.cell_targets()));
-        let shares = best_cut(chunks, batches * length, self.ages() + 8, block.grid());
-        let cuts = best_cut(batches, length, self.ages(), shares);
-        let overlap = (self.ages() - 1) as f64 * (cuts - 1) as f64 / cuts as f64;
-        let segment = length.div_ceil(cuts) as f64 + overlap * if is_wgrad { 0.4 } else { 1.0 };
-        let jobs = chunks * shares.min(batches * cuts);
-        let segments = ((batches * cuts).div_ceil(shares) * block.turns(jobs)) as f64;
+        let sums = thread_sums * bundles * self.bundle_threads();
         let step = self.step_cycles(
             block,
             self.lines() * line_copies + dy_copies,
-            strips.div_ceil(block.warps()).max(1),
+            chunk.strips.div_ceil(block.warps()),
             stages,
         );
-        let working = segments * (segment * step + 70.0 * block.warps() as f64)
-            + block.turns(jobs) as f64 * 250.0 * block.warps() as f64;
-
-        let halo = 1.0
-            + 0.5 * overlap / length.div_ceil(cuts) as f64
-            + 0.1
-                * (self.across.sources(self.width) as f64 / (self.width * self.across.cell_sources()) as f64 - 1.0)
-                    .max(0.0);
-        let busy = (jobs as f64 / (block.turns(jobs) * MULTIPROCESSORS) as f64).sqrt() * (batches * cuts) as f64
-            / ((batches * cuts).next_multiple_of(shares.min(batches * cuts))) as f64;
-        let scattering = scattering(targets * target.bytes, target.channels * target.bytes)
-            .max(scattering(sources * source.bytes, source.channels * source.bytes));
-        let moving = layer.bytes() / BYTES_PER_CYCLE * halo * scattering / busy.sqrt();
         Some(Tiling {
             algorithm: Algorithm::Rolling {
                 engine: self.engine,
                 vector: self.vector as u32,
-                bundles: chunk as u32,
+                bundles: bundles as u32,
                 stages: stages as u32,
                 alignment: layer.alignment as u32,
             },
             block,
             shared_memory: (stages * stage + filter).max(exchange),
             width: self.width,
-            pixels: self.width * strips,
+            pixels: self.width * chunk.strips,
             sums,
-            cycles: overlapped(&[working, moving]) + reduction(layer, jobs, sums),
+            cycles: self.cycles(chunk, block, step, sums),
         })
+    }
+
+    fn chunk(&self, bundles: u64, block: Block) -> Chunk {
+        let (each, threads) = (self.bundles, self.bundle_threads());
+        let groups = bundles.div_ceil(each.parts) * each.groups;
+        Chunk {
+            bundles,
+            sources: groups * self.layer.source.group_channels,
+            targets: if bundles < each.parts {
+                bundles * each.targets
+            } else {
+                groups * self.layer.target.group_channels
+            },
+            strips: block.threads / (bundles * threads) * (threads / self.channel_lanes()),
+        }
+    }
+
+    /// The bytes of a row of all strips in shared memory, and the copies of it that each thread makes.
+    fn line(&self, chunk: Chunk, channels: u64, warp_channels: u64, side: Side, columns: u64) -> Option<(u64, u64)> {
+        let piece = lowest_bit(channels | self.layer.alignment | side.chunk());
+        let copies = (columns * channels / piece).div_ceil(chunk.bundles * self.channel_lanes());
+        let padded = if self.is_fma() { channels } else { channels.next_multiple_of(warp_channels) | warp_channels };
+        let bytes = (columns * chunk.strips * padded * side.bytes).next_multiple_of(16);
+        (piece * side.bytes >= 4 && copies <= 32).then_some((bytes, copies))
+    }
+
+    /// For the whole layer, cut into segments as the kernel would.
+    fn cycles(&self, chunk: Chunk, block: Block, step: f64, sums: u64) -> f64 {
+        let (layer, chunks) = (self.layer, self.bundles.count.div_ceil(chunk.bundles));
+        let batches = self.count.div_ceil(chunk.strips);
+        let length = self.down.target_size.div_ceil(self.down.cell_targets());
+        let shares = best_cut(chunks, batches * length, self.ages() + 8, block.grid());
+        let cuts = best_cut(batches, length, self.ages(), shares);
+        let (items, height) = (batches * cuts, length.div_ceil(cuts) as f64);
+        let (shares, overlap) = (shares.min(items), ((self.ages() - 1) * (cuts - 1)) as f64 / cuts as f64);
+        let turns = turns(chunks * shares);
+
+        let warps = block.warps() as f64;
+        let segment = (height + overlap * if layer.is_wgrad() { 0.4 } else { 1.0 }) * step + 70.0 * warps;
+        let working = turns as f64 * (items.div_ceil(shares) as f64 * segment + 250.0 * warps);
+
+        // Rows that two segments share come from memory twice, and columns that two strips share mostly from L2.
+        let shared_columns = self.across.sources(self.width) as f64 / (self.width * self.across.cell_sources()) as f64;
+        let reread = 1.0 + 0.5 * overlap / height + 0.1 * (shared_columns - 1.0).max(0.0);
+        let scattered = |channels: u64, side: Side| scattering(channels * side.bytes, side.channels * side.bytes);
+        let scattering = scattered(chunk.sources, layer.source).max(scattered(chunk.targets, layer.target));
+        let narrow_stores = if self.vector * layer.target.bytes < 4 { 1.03 } else { 1.0 };
+        let multiprocessors_in_use = (chunks * shares) as f64 / (turns * MULTIPROCESSORS) as f64;
+        let busy = multiprocessors_in_use.sqrt() * items as f64 / items.next_multiple_of(shares) as f64;
+        let moving = layer.bytes() / BYTES_PER_CYCLE * reread * scattering * narrow_stores / busy.sqrt();
+        overlapped(&[working, moving]) + reduction(layer, chunks * shares, sums)
     }
 
     /// The multiprocessor's cycles for one step of one block.

@@ -69,11 +69,11 @@ impl Block {
     pub fn shared_memory(self, generation: Generation) -> u64 {
         ((u64::from(generation.shared_memory) + 1024) / self.resident - 1024) / 128 * 128
     }
+}
 
-    /// The time of `blocks` blocks with as much work each, in turns of one of them alone on a multiprocessor.
-    pub fn turns(self, blocks: u64) -> u64 {
-        blocks.div_ceil(MULTIPROCESSORS)
-    }
+/// The jobs that the busiest multiprocessor gets.
+pub fn turns(jobs: u64) -> u64 {
+    jobs.div_ceil(MULTIPROCESSORS)
 }
 
 /// The kernels' `best_cut`: into how many pieces they cut each task, for the workers to be done soonest.

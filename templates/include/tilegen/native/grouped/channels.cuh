@@ -38,6 +38,9 @@ struct Bundles {
   static TILEGEN_CONSTEXPR int first_source_of(int target) {
     return kGroups == 1 ? 0 : target / kGroupTargets * kGroupSources;
   }
+
+  // Which source of its group a source is to a target, or a number past those if the groups differ.
+  static TILEGEN_DEVICE uint32_t member(int source, int target) { return source - first_source_of(target); }
 };
 
 }  // namespace tilegen::native

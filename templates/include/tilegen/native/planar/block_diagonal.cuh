@@ -54,19 +54,20 @@ class BlockDiagonalConvolution {
 #pragma unroll
       for (int i = 0; i < 2 * P::kRun; ++i) {
         const int s = P::across().tap(i / 2, source), tile = i % 2;
-        if (s >= 0) mma_sync<kType>(sums_[i / 2][tile], a, {weights[s].word[2 * tile], weights[s].word[2 * tile + 1]});
+        if (s >= 0)
+          mma_sync<kType>(accumulators_[i / 2][tile], a, {weights[s].word[2 * tile], weights[s].word[2 * tile + 1]});
       }
     }
   }
 
   TILEGEN_DEVICE float sum(int target, int run, int index) const {
-    return as_float(sums_[index][target / 2][2 * run + target % 2]);
+    return as_float(accumulators_[index][target / 2][2 * run + target % 2]);
   }
 
  private:
   using Run = Elements<typename P::Patch, P::kRunSources>;
 
-  uint32_t sums_[P::kRun][2][4] = {};
+  uint32_t accumulators_[P::kRun][2][4] = {};
 };
 
 // The inner dimension runs over 8 runs, and over pairs of columns if the type has 16 bits. dy is A and the input B.
@@ -102,7 +103,7 @@ class BlockDiagonalGradient {
         const auto b = [&](int word) {
           return sources[word].paired(P::across().source(x, s), sources[word], P::across().source(last, s));
         };
-        mma_sync<kType>(sums_[line][s], {a(0), a(1), a(2), a(3)}, {b(0), b(1)});
+        mma_sync<kType>(accumulators_[line][s], {a(0), a(1), a(2), a(3)}, {b(0), b(1)});
       }
     }
     if (!has_bias) return;
@@ -118,7 +119,7 @@ class BlockDiagonalGradient {
 #pragma unroll
     for (int i = 0; i < Spec::kLines * kTaps * 4; ++i) {
       store_shared<4>(place(i / 2 % 2, i / 4 * 8 + lane_index() % 4 * 2 + i % 2),
-                      {sums_[i / 4 / kTaps][i / 4 % kTaps][i % 4]});
+                      {accumulators_[i / 4 / kTaps][i / 4 % kTaps][i % 4]});
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -129,7 +130,7 @@ class BlockDiagonalGradient {
   }
 
  private:
-  uint32_t sums_[Spec::kLines][kTaps][4] = {};
+  uint32_t accumulators_[Spec::kLines][kTaps][4] = {};
   float bias_[2] = {};
 };
 

@@ -82,7 +82,7 @@ class Convolver {
       const int slice = split_off(unit, Units::kSlices);
       // The bits of a weight, or zeros for a tap of -1.
       const auto weight = [&](int target, int source, int s) {
-        const uint32_t member = Units::member(slice * Units::kSliceSources + source, target);
+        const uint32_t member = Units::Bundles::member(slice * Units::kSliceSources + source, target);
         const int64_t at = layer_.weight_index(targets.first + Units::first_target(unit) + target, member,
                                                row * P::across().filter + s);
         const bool exists = s >= 0 && member < P::Bundles::kGroupSources && Units::has(unit, target, targets.count);

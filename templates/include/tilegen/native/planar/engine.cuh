@@ -25,9 +25,6 @@ struct Units {
   static TILEGEN_DEVICE bool has(int unit, int target, int planes) {
     return first_target(unit) + target < planes && (Targets == 1 || target < Bundles::at(unit, 1 << 20).targets.count);
   }
-
-  // Which source of its group a unit's source is to a target, or a number past those if the groups differ.
-  static TILEGEN_DEVICE uint32_t member(int source, int target) { return source - Bundles::first_source_of(target); }
 };
 
 // So many elements from a row of a box.

@@ -40,15 +40,15 @@ class FmaConvolution : public FmaShape<Spec> {
 #pragma unroll
       for (int x = 0; x < P::kRun; ++x) {
         if (const int source = P::across().source(x, s); source >= 0)
-          sums_[x] = fmaf(sources[source], weight, sums_[x]);
+          accumulators_[x] = fmaf(sources[source], weight, accumulators_[x]);
       }
     }
   }
 
-  TILEGEN_DEVICE float sum(int, int, int index) const { return sums_[index]; }
+  TILEGEN_DEVICE float sum(int, int, int index) const { return accumulators_[index]; }
 
  private:
-  float sums_[P::kRun] = {};
+  float accumulators_[P::kRun] = {};
 };
 
 template <class Spec>
@@ -69,25 +69,25 @@ class FmaGradient : public FmaShape<Spec> {
       const Elements<typename P::Patch, P::kRunSources> sources(input(line, 0, 0));
 #pragma unroll
       for (int i = 0; i < P::kRun * kTaps; ++i) {
-        float& sum = sums_[line * kTaps + i % kTaps];
+        float& sum = accumulators_[line * kTaps + i % kTaps];
         sum = fmaf(sources[P::across().source(i / kTaps, i % kTaps)], dy[i / kTaps], sum);
       }
     }
     if (!has_bias) return;
 #pragma unroll
-    for (int x = 0; x < P::kRun; ++x) sums_[kWeightSums] += dy[x];
+    for (int x = 0; x < P::kRun; ++x) accumulators_[kWeightSums] += dy[x];
   }
 
   TILEGEN_DEVICE void total(Shared to, Shared) {
-    sum_over_lanes(sums_, 1);
+    sum_over_lanes(accumulators_, 1);
 #pragma unroll
     for (int i = 0; i <= kWeightSums; ++i) {
-      if (lane_index() == 0) store_shared<4>(to + 4 * i, {as_bits(sums_[i])});
+      if (lane_index() == 0) store_shared<4>(to + 4 * i, {as_bits(accumulators_[i])});
     }
   }
 
  private:
-  float sums_[kWeightSums + 1] = {};
+  float accumulators_[kWeightSums + 1] = {};
 };
 
 }  // namespace tilegen::native::planes

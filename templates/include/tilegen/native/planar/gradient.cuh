@@ -38,7 +38,7 @@ class GradientSummer {
     const int source = split_off(within, Units::kSliceSources);
     uint32_t slice = set * Spec::kLines * P::across().filter + within;
     const int tap = split_off(slice, layer.taps());
-    const uint32_t member = Units::member(slice * Units::kSliceSources + source, target);
+    const uint32_t member = Units::Bundles::member(slice * Units::kSliceSources + source, target);
     return {k, int(member), tap, exists && member < Spec::kGroupC};
   }
 

@@ -97,7 +97,7 @@ class ToeplitzConvolution {
 #pragma unroll
         for (int tile = 0; tile < B::kTiles; ++tile) {
           const int first = greater(kEven, B::begin(tile)), last = lesser(kEven + 2, B::end(tile)) - 1;
-          uint32_t* sums = sums_[named][tile];
+          uint32_t* sums = accumulators_[named][tile];
           if (last > first)
             mma_sync<kType>(sums, {a(first, 0), a(first, 1), a(last, 0), a(last, 1)},
                             {band(tile, first), band(tile, last)});
@@ -108,11 +108,11 @@ class ToeplitzConvolution {
   }
 
   TILEGEN_DEVICE float sum(int, int run, int index) const {
-    return as_float(sums_[run / 2][index / 2][run % 2 * 2 + index % 2]);
+    return as_float(accumulators_[run / 2][index / 2][run % 2 * 2 + index % 2]);
   }
 
  private:
-  uint32_t sums_[kNamedRuns][B::kTiles][4] = {};
+  uint32_t accumulators_[kNamedRuns][B::kTiles][4] = {};
 };
 
 // For 16-bit types, which ldmatrix can transpose. All of a run's tiles have the same diagonals, and so share sums.
@@ -147,7 +147,7 @@ class ToeplitzGradient {
         const int tile = i / kSteps, first = B::begin(tile) + i % kSteps * 2;
         // No diagonal reaches past the band, so any chunk will do there.
         const Bits<8> low = sources.chunk[first], high = sources.chunk[lesser(first + 1, B::kChunks - 1)];
-        mma_sync<kType>(sums_[line][i % kSteps], {low.word[0], high.word[0], low.word[1], high.word[1]},
+        mma_sync<kType>(accumulators_[line][i % kSteps], {low.word[0], high.word[0], low.word[1], high.word[1]},
                         dy.chunk[tile]);
       }
     }
@@ -162,7 +162,7 @@ class ToeplitzGradient {
     for (int line = 0; line < kLines; ++line) {
 #pragma unroll
       for (int i = 0; i < 2 * kSteps; ++i) {
-        const uint32_t* pair = sums_[line][i / 2] + i % 2 * 2;
+        const uint32_t* pair = accumulators_[line][i / 2] + i % 2 * 2;
         store_shared<8>(scratch + (32 * i + lane_index()) * 8, {pair[0], pair[1]});
       }
       sync_warp();
@@ -183,7 +183,7 @@ class ToeplitzGradient {
   }
 
  private:
-  uint32_t sums_[kLines][kSteps][4] = {}, bias_[4] = {};
+  uint32_t accumulators_[kLines][kSteps][4] = {}, bias_[4] = {};
 };
 
 }  // namespace tilegen::native::planes

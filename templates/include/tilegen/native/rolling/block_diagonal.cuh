@@ -9,18 +9,15 @@
 
 namespace tilegen::native::strips {
 
-// `Members` lanes share a strip, each with some adjacent channels.
-template <class Spec, int Members>
+// `ChannelLanes` lanes share a strip, each with some adjacent channels.
+template <class Spec, int ChannelLanes>
 struct BlockDiagonalShape {
   static constexpr tilegen_type kType = GroupedLayer<Spec>::kSource;
   static constexpr int kPerWord = 4 / bytes_of(kType);
   static constexpr int kSources = Bundles<Spec, 16>::kGroupSources > 16 ? 32 : 16;
   using Bundles = native::Bundles<Spec, 16, kSources>;
-  static constexpr int kTeam = 32, kTeamStrips = 32 / Members;
-  static constexpr int kLaneSources = kSources / Members, kLaneTargets = 16 / Members;
-
-  // Which source of its group a source is to a target, or a number past those if the groups differ.
-  static TILEGEN_DEVICE uint32_t member_of(int source, int target) { return source - Bundles::first_source_of(target); }
+  static constexpr int kBundleThreads = 32, kBundleStrips = 32 / ChannelLanes;
+  static constexpr int kLaneSources = kSources / ChannelLanes, kLaneTargets = 16 / ChannelLanes;
 };
 
 // A quad has a strip, whose two halves are its rows of A. The weights are B.
@@ -35,8 +32,8 @@ class BlockDiagonalConvolution : public BlockDiagonalShape<Spec, 4> {
  public:
   static constexpr bool kSpreadsNans = Shape::Bundles::kGroups > 1;
 
-  static TILEGEN_DEVICE int member() { return lane_index() % 4; }
-  static TILEGEN_DEVICE int team_strip() { return lane_index() / 4; }
+  static TILEGEN_DEVICE int channel_lane() { return lane_index() % 4; }
+  static TILEGEN_DEVICE int lane_strip() { return lane_index() / 4; }
 
   template <class Filter>
   TILEGEN_DEVICE BlockDiagonalConvolution(const Filter& filter, const Bundle& bundle) {
@@ -44,8 +41,8 @@ class BlockDiagonalConvolution : public BlockDiagonalShape<Spec, 4> {
     for (int i = 0; i < 2 * Shape::kLaneSources; ++i) {
       const int tile = i / Shape::kLaneSources, own = i % Shape::kLaneSources;
       // A column of B is the target that the lane which gets its sums must store.
-      const int target = team_strip() / 2 * 4 + tile * 2 + team_strip() % 2;
-      const uint32_t source = Shape::member_of(member() * Shape::kLaneSources + own, target);
+      const int target = lane_strip() / 2 * 4 + tile * 2 + lane_strip() % 2;
+      const uint32_t source = Shape::Bundles::member(channel_lane() * Shape::kLaneSources + own, target);
       const bool exists = target < bundle.targets.count && source < Shape::Bundles::kGroupSources;
 #pragma unroll
       for (int tap = 0; tap < P::kTaps; ++tap) {
@@ -56,11 +53,11 @@ class BlockDiagonalConvolution : public BlockDiagonalShape<Spec, 4> {
     }
   }
 
-  TILEGEN_DEVICE void clear() { empty(sums_); }
+  TILEGEN_DEVICE void clear() { empty(accumulators_); }
 
   template <class Stage>
   TILEGEN_DEVICE void add(const Stage& stage, bool) {
-    roll(sums_);
+    roll(accumulators_);
 #pragma unroll
     for (int line = 0; line < P::kDepths * P::kSourceRows; ++line) {
       const auto sources = stage.source(line);
@@ -75,8 +72,8 @@ class BlockDiagonalConvolution : public BlockDiagonalShape<Spec, 4> {
           a.word[j] = sources.word(source, channel, source);
         }
         P::each_filter_row(line / P::kSourceRows, line % P::kSourceRows, [&](int age, int row, int first_tap) {
-          mma_sync<kType>(sums_[age].word[row][column][0], a, weights_[first_tap + s][step][0]);
-          mma_sync<kType>(sums_[age].word[row][column][1], a, weights_[first_tap + s][step][1]);
+          mma_sync<kType>(accumulators_[age].word[row][column][0], a, weights_[first_tap + s][step][0]);
+          mma_sync<kType>(accumulators_[age].word[row][column][1], a, weights_[first_tap + s][step][1]);
         });
       }
     }
@@ -84,7 +81,8 @@ class BlockDiagonalConvolution : public BlockDiagonalShape<Spec, 4> {
 
   TILEGEN_DEVICE float finished(int row, int index) const {
     const int column = index / 4, channel = index % 4;
-    return as_float(sums_[P::kAges - 1].word[row][column % kHalf][channel / 2][column / kHalf * 2 + channel % 2]);
+    return as_float(
+        accumulators_[P::kAges - 1].word[row][column % kHalf][channel / 2][column / kHalf * 2 + channel % 2]);
   }
 
  private:
@@ -93,7 +91,7 @@ class BlockDiagonalConvolution : public BlockDiagonalShape<Spec, 4> {
   };
 
   Bits<8> weights_[P::kTaps][kSteps][2];
-  Cell sums_[P::kAges] = {};
+  Cell accumulators_[P::kAges] = {};
 };
 
 // The inner dimension runs over four strips and some columns of each. dy is A and the input B. What lands between
@@ -110,8 +108,8 @@ class BlockDiagonalGradient : public BlockDiagonalShape<Spec, 8> {
   using Shape::kLaneSources;
   static constexpr int kWeightSums = P::kTaps * kLaneSources * 4, kSums = kWeightSums + 2;
 
-  static TILEGEN_DEVICE int member() { return lane_index() / 4; }
-  static TILEGEN_DEVICE int team_strip() { return lane_index() % 4; }
+  static TILEGEN_DEVICE int channel_lane() { return lane_index() / 4; }
+  static TILEGEN_DEVICE int lane_strip() { return lane_index() % 4; }
 
   template <class Stage>
   TILEGEN_DEVICE void add(const Stage& stage, bool, bool counts) {
@@ -142,7 +140,8 @@ class BlockDiagonalGradient : public BlockDiagonalShape<Spec, 8> {
               sources.word(P::across().source(column, s), channel, P::across().source(column + kPerWord - 1, s));
         }
         P::each_filter_row(line / P::kSourceRows, line % P::kSourceRows, [&](int age, int, int first_tap) {
-          mma_sync<kType>(sums_ + ((first_tap + s) * kLaneSources + channel) * 4, gradients_[age].step[step], b);
+          mma_sync<kType>(accumulators_ + ((first_tap + s) * kLaneSources + channel) * 4, gradients_[age].step[step],
+                          b);
         });
       }
     }
@@ -156,7 +155,7 @@ class BlockDiagonalGradient : public BlockDiagonalShape<Spec, 8> {
   }
 
   TILEGEN_DEVICE float sum(int index) const {
-    return index < kWeightSums ? as_float(sums_[index]) : bias_[index - kWeightSums];
+    return index < kWeightSums ? as_float(accumulators_[index]) : bias_[index - kWeightSums];
   }
 
   static TILEGEN_DEVICE GradientPlace place(const Bundle& bundle, int lane, uint32_t index) {
@@ -165,7 +164,7 @@ class BlockDiagonalGradient : public BlockDiagonalShape<Spec, 8> {
       return {bundle.targets.first + target, 0, GradientPlace::kBias, lane % 4 == 0 && target < bundle.targets.count};
     }
     const int column = lane % 4 * 2 + split_off(index, 2), target = lane / 4 * 2 + split_off(index, 2);
-    const uint32_t member = Shape::member_of(column * kLaneSources + split_off(index, kLaneSources), target);
+    const uint32_t member = Shape::Bundles::member(column * kLaneSources + split_off(index, kLaneSources), target);
     return {bundle.targets.first + target, int(member), int(index),
             target < bundle.targets.count && member < Shape::Bundles::kGroupSources};
   }
@@ -175,7 +174,7 @@ class BlockDiagonalGradient : public BlockDiagonalShape<Spec, 8> {
     Bits<16> step[kSteps];
   };
 
-  uint32_t sums_[kWeightSums] = {};
+  uint32_t accumulators_[kWeightSums] = {};
   float bias_[2] = {};
   Cell gradients_[P::kAges] = {};
 };

@@ -55,16 +55,16 @@ class Writer {
 template <class Spec, class Engine>
 TILEGEN_DEVICE void convolve(const GroupedLayer<Spec>& layer) {
   using P = Plan<Spec>;
-  using S = Seat<Spec, Engine>;
+  using Map = ThreadMap<Spec, Engine>;
   layer.prefetch_parameters();
   const Walk<Spec, Engine> walk(layer);
   walk.shares().each([&](int chunk, int share) {
     if (share >= walk.items()) return;
-    const Bundle bundle = S::bundle(layer.problem.groups, chunk);
-    const int before = Engine::member() * Engine::kLaneTargets;
+    const Bundle bundle = Map::bundle(layer.problem.groups, chunk);
+    const int before = Engine::channel_lane() * Engine::kLaneTargets;
     const Channels targets = {bundle.targets.first + before, bundle.targets.count - before};
     Pipeline<Spec, Engine> pipeline(layer, walk, chunk, share);
-    const StagedFilter<Spec, S, pipeline.kBytes> filter(layer, S::chunk(layer.problem.groups, chunk));
+    const StagedFilter<Spec, Map, pipeline.kBytes> filter(layer, Map::chunk(layer.problem.groups, chunk));
     Engine engine(filter, bundle);
     walk.each_segment(share, [&](const Segment& segment) {
       Writer<Spec, Engine> writer(layer, segment, targets, filter.factors(targets.first));

@@ -9,12 +9,13 @@
 namespace tilegen::native::strips {
 
 // It lies from `Start` on in shared memory.
-template <class Spec, class Seat, Shared Start>
+template <class Spec, class ThreadMap, Shared Start>
 class StagedFilter {
   using Layer = GroupedLayer<Spec>;
   static constexpr int kBytes = bytes_of(Spec::kFilter), kFilterBytes = Spec::kGroupC * Plan<Spec>::kTaps * kBytes;
-  static constexpr Shared kFactors = Start, kWeights = round_up(kFactors + Seat::kTargets * sizeof(Factors), 16);
-  static_assert(kWeights + (Layer::kTransposed ? Seat::kSources : Seat::kTargets) * kFilterBytes <= Spec::kSharedBytes);
+  static constexpr Shared kFactors = Start, kWeights = round_up(kFactors + ThreadMap::kTargets * sizeof(Factors), 16);
+  static_assert(kWeights + (Layer::kTransposed ? ThreadMap::kSources : ThreadMap::kTargets) * kFilterBytes <=
+                Spec::kSharedBytes);
 
  public:
   // The whole block copies a chunk's weights as they lie, and each target's scale and bias.

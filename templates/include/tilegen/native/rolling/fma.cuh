@@ -11,13 +11,14 @@ template <class Spec>
 struct FmaShape {
   using P = Plan<Spec>;
   using Bundles = native::Bundles<Spec, Spec::kVector>;
-  static constexpr int kTeam = 1, kTeamStrips = 1, kLaneSources = Bundles::kSources, kLaneTargets = Bundles::kTargets;
+  static constexpr int kBundleThreads = 1, kBundleStrips = 1, kLaneSources = Bundles::kSources,
+                       kLaneTargets = Bundles::kTargets;
   static constexpr int kMembers = Bundles::kGroupSources;
   // Large filters gain from a branch round the rows of padding.
   static constexpr bool kSkipsPadding = P::down().filter > 3;
 
-  static TILEGEN_DEVICE int member() { return 0; }
-  static TILEGEN_DEVICE int team_strip() { return 0; }
+  static TILEGEN_DEVICE int channel_lane() { return 0; }
+  static TILEGEN_DEVICE int lane_strip() { return 0; }
 
   struct Cell {
     float value[P::kTargetRows][P::kTargetColumns * kLaneTargets];
@@ -69,32 +70,32 @@ class FmaConvolution : public FmaShape<Spec> {
     }
   }
 
-  TILEGEN_DEVICE void clear() { empty(sums_); }
+  TILEGEN_DEVICE void clear() { empty(accumulators_); }
 
   template <class Stage>
   TILEGEN_DEVICE void add(const Stage& stage, bool meets_rows) {
-    roll(sums_);
+    roll(accumulators_);
     if (Shape::kSkipsPadding && !meets_rows) {
       // Plain moves here would make the compiler move all sums on the other path too.
 #pragma unroll
-      for (int i = 0; i < sizeof sums_ / sizeof(float); ++i) {
+      for (int i = 0; i < sizeof accumulators_ / sizeof(float); ++i) {
         constexpr int kRow = P::kTargetColumns * kLaneTargets;
-        sums_[i / kRow / P::kTargetRows].value[i / kRow % P::kTargetRows][i % kRow] += 0.0f;
+        accumulators_[i / kRow / P::kTargetRows].value[i / kRow % P::kTargetRows][i % kRow] += 0.0f;
       }
       return;
     }
     Shape::each_product(stage, [&](float value, int age, int row, int i, int member, int tap) {
-      float& sum = sums_[age].value[row][i];
+      float& sum = accumulators_[age].value[row][i];
       sum = fmaf(value, weights_[i % kLaneTargets][member][tap], sum);
     });
   }
 
   // Of the oldest cell. `index` counts channels, and then columns.
-  TILEGEN_DEVICE float finished(int row, int index) const { return sums_[P::kAges - 1].value[row][index]; }
+  TILEGEN_DEVICE float finished(int row, int index) const { return accumulators_[P::kAges - 1].value[row][index]; }
 
  private:
   float weights_[kLaneTargets][kMembers][P::kTaps];
-  typename Shape::Cell sums_[P::kAges] = {};
+  typename Shape::Cell accumulators_[P::kAges] = {};
 };
 
 template <class Spec>
@@ -118,11 +119,11 @@ class FmaGradient : public FmaShape<Spec> {
     if (counts) {
 #pragma unroll
       for (int i = 0; i < P::kTargetColumns * kLaneTargets; ++i)
-        sums_[kWeightSums + i % kLaneTargets] += fresh.value[0][i];
+        accumulators_[kWeightSums + i % kLaneTargets] += fresh.value[0][i];
     }
     if (!meets_rows) return;
     Shape::each_product(stage, [&](float value, int age, int, int i, int member, int tap) {
-      float& sum = sums_[(i % kLaneTargets * kMembers + member) * P::kTaps + tap];
+      float& sum = accumulators_[(i % kLaneTargets * kMembers + member) * P::kTaps + tap];
       sum = fmaf(value, gradients_[age].value[0][i], sum);
     });
   }
@@ -130,7 +131,7 @@ class FmaGradient : public FmaShape<Spec> {
   TILEGEN_DEVICE void clear() { empty(gradients_); }
 
   TILEGEN_DEVICE void finish() {}
-  TILEGEN_DEVICE float sum(int index) const { return sums_[index]; }
+  TILEGEN_DEVICE float sum(int index) const { return accumulators_[index]; }
 
   static TILEGEN_DEVICE GradientPlace place(const Bundle& bundle, int, uint32_t index) {
     const bool exists = bundle.targets.count > 0;
@@ -140,7 +141,7 @@ class FmaGradient : public FmaShape<Spec> {
   }
 
  private:
-  float sums_[kSums] = {};
+  float accumulators_[kSums] = {};
   typename Shape::Cell gradients_[P::kAges] = {};
 };
 

@@ -1,13 +1,13 @@
 // Depthwise and narrow groups in channels last.
 //
 // A thread keeps the weights of a few channels, and goes down a strip of a few columns. Each row that it loads serves
-// all the filter's rows at once, and the sums roll through its registers until they are complete:
+// all the filter's rows at once, and the accumulators roll through its registers until they are complete:
 //
-//   source row y  --+-- filter row 0 -->  sums of target row y + 1   (new)
-//                   +-- filter row 1 -->  sums of target row y
-//                   +-- filter row 2 -->  sums of target row y - 1   (complete: epilogue, store)
+//   source row y  --+-- filter row 0 -->  accumulators of target row y + 1   (new)
+//                   +-- filter row 1 -->  accumulators of target row y
+//                   +-- filter row 2 -->  accumulators of target row y - 1   (complete: epilogue, store)
 //
-// In wgrad the rows of dy roll instead, and the sums stay.
+// In wgrad the rows of dy roll instead, and the accumulators stay.
 #pragma once
 
 #include <type_traits>

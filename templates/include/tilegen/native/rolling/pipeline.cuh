@@ -31,23 +31,24 @@ struct Row {
 };
 
 // A row of all the block's strips in shared memory: by column, then by strip, and then the chunk's `Channels`.
-// A team reads `TeamChannels` of these, and its strips then share no bank.
-template <class Spec, class Engine, tilegen_type Type, int AllChannels, int Channels, int TeamChannels, int Columns>
+// A warp on tensor cores reads `BundleChannels` of these from several strips, which then share no bank.
+template <class Spec, class Engine, tilegen_type Type, int AllChannels, int Channels, int BundleChannels, int Columns>
 struct Line {
-  using S = Seat<Spec, Engine>;
-  static constexpr int kElement = bytes_of(Type), kTeamBytes = Engine::kTeam == 1 ? 0 : TeamChannels * kElement;
+  using Map = ThreadMap<Spec, Engine>;
+  static constexpr int kElement = bytes_of(Type),
+                       kBundleBytes = Engine::kBundleThreads == 1 ? 0 : BundleChannels * kElement;
   static constexpr int kStripBytes =
-      kTeamBytes ? round_up(Channels * kElement, kTeamBytes) | kTeamBytes : Channels * kElement;
-  static constexpr int kColumnBytes = S::kStrips * kStripBytes, kBytes = round_up(Columns * kColumnBytes, 16);
+      kBundleBytes ? round_up(Channels * kElement, kBundleBytes) | kBundleBytes : Channels * kElement;
+  static constexpr int kColumnBytes = Map::kStrips * kStripBytes, kBytes = round_up(Columns * kColumnBytes, 16);
   static constexpr int kPiece = lowest_bit(Channels | Spec::kAlignment | 16 / kElement), kPieces = Channels / kPiece;
 
   // The pieces that a thread copies.
-  static constexpr int kCount = ceil_div(Columns * kPieces, S::kStripThreads);
+  static constexpr int kCount = ceil_div(Columns * kPieces, Map::kStripThreads);
 
   static TILEGEN_DEVICE Place at(int i) {
-    uint32_t column = S::rank() + i * S::kStripThreads % kPieces;
+    uint32_t column = Map::rank() + i * Map::kStripThreads % kPieces;
     const int piece = split_off(column, kPieces);
-    return {int(column) + i * S::kStripThreads / kPieces, piece * kPiece};
+    return {int(column) + i * Map::kStripThreads / kPieces, piece * kPiece};
   }
 
   using Source = Strip<Spec, Type, AllChannels, Line>;
@@ -55,15 +56,15 @@ struct Line {
   static TILEGEN_DEVICE Shared offset(Place place) { return place.column * kColumnBytes + place.channel * kElement; }
 
   // In the thread's own strip.
-  static TILEGEN_DEVICE Shared own(Place place) { return opaque(S::strip() * kStripBytes + offset(place)); }
+  static TILEGEN_DEVICE Shared own(Place place) { return opaque(Map::strip() * kStripBytes + offset(place)); }
 
   // Starts to copy a strip's row, or zeros if it is not `wanted`, and moves on to the next.
   static TILEGEN_DEVICE void request(Shared first, const Volume& volume, Source& strip, bool wanted) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const bool is_whole = (i + 1) * S::kStripThreads <= Columns * kPieces;
+      const bool is_whole = (i + 1) * Map::kStripThreads <= Columns * kPieces;
       const Destination from = strip.at(volume, i, wanted);
-      if (S::is_taken() && (is_whole || at(i).column < Columns))
+      if (Map::is_taken() && (is_whole || at(i).column < Columns))
         cp_async<kPiece * kElement>(first + offset(at(i) - at(0)), from.at, from.exists);
     }
     strip.next_row(volume);
@@ -86,13 +87,13 @@ struct Line {
 template <class Spec, class Engine>
 class Pipeline {
   using P = Plan<Spec>;
-  using S = Seat<Spec, Engine>;
+  using Map = ThreadMap<Spec, Engine>;
   using Layer = GroupedLayer<Spec>;
   static constexpr bool kHasDy = Spec::kConvKind == TILEGEN_WGRAD;
-  static constexpr int kMembers = Engine::kTeam / Engine::kTeamStrips;
-  using Sources = Line<Spec, Engine, Layer::kSource, Layer::kAllSources, S::kSources, kMembers * Engine::kLaneSources,
-                       P::kSourceColumns>;
-  using Dy = Line<Spec, Engine, Layer::kTarget, Layer::kAllTargets, S::kTargets, kMembers * Engine::kLaneTargets,
+  static constexpr int kChannelLanes = Engine::kBundleThreads / Engine::kBundleStrips;
+  using Sources = Line<Spec, Engine, Layer::kSource, Layer::kAllSources, Map::kSources,
+                       kChannelLanes * Engine::kLaneSources, P::kSourceColumns>;
+  using Dy = Line<Spec, Engine, Layer::kTarget, Layer::kAllTargets, Map::kTargets, kChannelLanes * Engine::kLaneTargets,
                   P::kTargetColumns>;
   static constexpr int kDyAt = P::kDepths * P::kSourceRows * Sources::kBytes,
                        kStageBytes = kDyAt + (kHasDy ? Dy::kBytes : 0);
@@ -106,26 +107,27 @@ class Pipeline {
 
     TILEGEN_DEVICE auto source(int line) const {
       // A lane past the end of its bundle would read the next one's channels.
-      constexpr bool kIsFull = kMembers * Engine::kLaneSources == Engine::Bundles::kSources;
-      const bool has = kIsFull || Engine::member() * Engine::kLaneSources < Engine::Bundles::kSources;
+      constexpr bool kIsFull = kChannelLanes * Engine::kLaneSources == Engine::Bundles::kSources;
+      const bool has = kIsFull || Engine::channel_lane() * Engine::kLaneSources < Engine::Bundles::kSources;
       return Sources::template read<Engine::kLaneSources>(sources + line * Sources::kBytes, has);
     }
 
     TILEGEN_DEVICE auto dy() const {
-      constexpr int kGroup = Engine::Bundles::kGroupTargets, kTeam = kMembers * Engine::kLaneTargets;
-      constexpr bool kIsFull = Engine::Bundles::kTargets == kTeam && (kGroup < kTeam || kGroup % kTeam == 0);
-      const bool has = kIsFull || Engine::member() * Engine::kLaneTargets < S::bundle(1 << 20, 0).targets.count;
+      constexpr int kGroup = Engine::Bundles::kGroupTargets, kSpanned = kChannelLanes * Engine::kLaneTargets;
+      constexpr bool kIsFull = Engine::Bundles::kTargets == kSpanned && (kGroup < kSpanned || kGroup % kSpanned == 0);
+      const bool has = kIsFull || Engine::channel_lane() * Engine::kLaneTargets < Map::bundle(1 << 20, 0).targets.count;
       return Dy::template read<Engine::kLaneTargets>(gradients, has);
     }
   };
 
   // The whole block calls this and `next`. The pipeline lies at the start of shared memory.
   TILEGEN_DEVICE Pipeline(const Layer& layer, const Walk<Spec, Engine>& walk, int chunk, int share)
-      : layer_(layer), walk_(walk), chunk_(S::chunk(layer.problem.groups, chunk)), item_(share) {
-    const Bundle bundle = S::bundle(layer.problem.groups, chunk);
+      : layer_(layer), walk_(walk), chunk_(Map::chunk(layer.problem.groups, chunk)), item_(share) {
+    const Bundle bundle = Map::bundle(layer.problem.groups, chunk);
     mine_ = {
-        Sources::own({0, bundle.sources.first - chunk_.sources.first + Engine::member() * Engine::kLaneSources}),
-        kDyAt + Dy::own({0, bundle.targets.first - chunk_.targets.first + Engine::member() * Engine::kLaneTargets})};
+        Sources::own({0, bundle.sources.first - chunk_.sources.first + Engine::channel_lane() * Engine::kLaneSources}),
+        kDyAt +
+            Dy::own({0, bundle.targets.first - chunk_.targets.first + Engine::channel_lane() * Engine::kLaneTargets})};
     copied_ = {Sources::own(Sources::at(0)), kDyAt + Dy::own(Dy::at(0))};
     sync_block();
 #pragma unroll 1

@@ -2,51 +2,12 @@
 // next ones. Tall strips are cut into segments where that fills the GPU better.
 #pragma once
 
-#include "tilegen/native/grouped/channels.cuh"
 #include "tilegen/native/grouped/definition.cuh"
 #include "tilegen/native/grouped/shares.cuh"
 #include "tilegen/native/rolling/plan.cuh"
+#include "tilegen/native/rolling/thread_map.cuh"
 
 namespace tilegen::native::strips {
-
-// Where a thread stands in its block. An engine works on a bundle of channels with a team: one thread, or a warp
-// whose lanes form `kTeamStrips` sets with a strip each. A crew has a team for each bundle of the block's chunk.
-template <class Spec, class Engine>
-struct Seat {
-  using Bundles = typename Engine::Bundles;
-  static constexpr int kCrewThreads = Spec::kBundles * Engine::kTeam, kCrews = Spec::kThreads / kCrewThreads;
-  static constexpr int kStrips = kCrews * Engine::kTeamStrips, kStripThreads = kCrewThreads / Engine::kTeamStrips;
-  static constexpr int kSources = ceil_div(Spec::kBundles, Bundles::kParts) * Bundles::kSources;
-  static constexpr int kTargets = Spec::kBundles < Bundles::kParts
-                                      ? Spec::kBundles * Bundles::kTargets
-                                      : kSources / Bundles::kGroupSources * Bundles::kGroupTargets;
-  static_assert(Spec::kBundles % Bundles::kParts == 0 || Bundles::kParts % Spec::kBundles == 0);
-
-  static TILEGEN_DEVICE bool is_taken() {
-    return Spec::kThreads % kCrewThreads == 0 || thread_index() < kCrews * kCrewThreads;
-  }
-  static TILEGEN_DEVICE int team(int thread = thread_index()) {
-    return uint32_t(thread) / Engine::kTeam % Spec::kBundles;
-  }
-
-  static TILEGEN_DEVICE int strip() {
-    return is_taken() ? uint32_t(thread_index()) / kCrewThreads * Engine::kTeamStrips + Engine::team_strip() : 0;
-  }
-
-  // Among the threads of its strip.
-  static TILEGEN_DEVICE uint32_t rank() { return team() * (kStripThreads / Spec::kBundles) + Engine::member(); }
-
-  static TILEGEN_DEVICE Bundle bundle(int groups, int chunk, int team = Seat::team()) {
-    return Bundles::at(chunk * Spec::kBundles + team, groups);
-  }
-
-  // All the bundles of a chunk, as one.
-  static TILEGEN_DEVICE Bundle chunk(int groups, int chunk) {
-    const Bundle first = bundle(groups, chunk, 0);
-    return {{first.sources.first, lesser(groups * Bundles::kGroupSources - first.sources.first, kSources)},
-            {first.targets.first, lesser(groups * Bundles::kGroupTargets - first.targets.first, kTargets)}};
-  }
-};
 
 // Some rows of a thread's strip: where they start in each tensor, and how many steps they take.
 struct Segment {
@@ -60,7 +21,7 @@ struct Segment {
 template <class Spec, class Engine>
 class Walk {
   using P = Plan<Spec>;
-  using S = Seat<Spec, Engine>;
+  using Map = ThreadMap<Spec, Engine>;
   static constexpr int kRowSpacing = P::down().spacing, kColumnSpacing = P::across().spacing;
   // A segment of fprop or dgrad has its rows of the target to itself, and goes on until their sums are complete.
   // One of wgrad has its rows of the input to itself, and starts early to gather the rows of dy that those meet.
@@ -72,9 +33,9 @@ class Walk {
       : layer_(layer),
         length_(strip_length()),
         across_(cells_along(P::across(), layer.target().size.w, layer.pad.w, P::kTargetColumns) * kColumnSpacing),
-        batches_((uint64_t(layer.problem.n) * layer.target().size.d * kRowSpacing * across_ + S::kStrips - 1) /
-                 S::kStrips),
-        shares_(ceil_div(S::Bundles::count(layer.problem.groups), Spec::kBundles), batches_ * length_, P::kAges + 8),
+        batches_((uint64_t(layer.problem.n) * layer.target().size.d * kRowSpacing * across_ + Map::kStrips - 1) /
+                 Map::kStrips),
+        shares_(ceil_div(Map::Bundles::count(layer.problem.groups), Spec::kBundles), batches_ * length_, P::kAges + 8),
         height_(ceil_div(length_, best_cut(capped(batches_), length_, P::kAges, shares_.count(), 32))),
         cuts_(ceil_div(length_, height_)) {}
 
@@ -88,7 +49,7 @@ class Walk {
     const int begin = split_off(item, cuts_) * height_, end = lesser(begin + height_, length_);
     // Steps at the start that would only roll zeros in are left out.
     const int first = kHasDy ? greater(begin - kOverlap, 0) : clamp(padding_steps(), begin, begin + kOverlap);
-    uint64_t strip = item * S::kStrips + S::strip();
+    uint64_t strip = item * Map::kStrips + Map::strip();
     uint32_t column = split_off(strip, across_);
     const int x_phase = split_off(column, kColumnSpacing), y_phase = split_off(strip, kRowSpacing);
     const int z = Spec::kRank == 3 ? split_off(strip, layer_.target().size.d) : 0;
@@ -102,7 +63,7 @@ class Walk {
             x(across.first_source(pad.w), P::kTargetColumns / across.cell_targets() * across.cell_sources()),
             uniform(end + kLate - first),
             uniform(begin + kLate - first),
-            S::is_taken() && strip < layer_.problem.n};
+            Map::is_taken() && strip < layer_.problem.n};
   }
 
   // Calls `body(segment)` for each of a share's.

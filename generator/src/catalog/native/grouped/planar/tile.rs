@@ -7,7 +7,7 @@ use crate::catalog::native::{
     generation::Generation,
     grouped::{
         layer::{Axis, Bundles, Layer, Side, lowest_bit},
-        tiling::{BYTES_PER_CYCLE, Block, MMA_CYCLES, Tiling, best_cut, overlapped, reduction, scattering},
+        tiling::{BYTES_PER_CYCLE, Block, MMA_CYCLES, Tiling, best_cut, overlapped, reduction, scattering, turns},
     },
 };
 
@@ -133,7 +133,7 @@ impl Tile<'_> {
         let tiles = u64::from(layer.problem.n).div_ceil(self.images) * along(0) * along(1) * along(2);
         let chunks = self.bundles.count * split.parts;
         let shares = best_cut(chunks, tiles, 1, block.grid());
-        let turns = block.turns(chunks * shares) as f64;
+        let turns = turns(chunks * shares) as f64;
         // Instructions and shared memory hardly overlap here, since each phase of a block has mostly one of them.
         let stalls = (0.93 + 0.25 / block.resident as f64) * (16.0 / (block.warps() * block.resident) as f64).powf(0.3);
         let tile_cycles = overlapped(&[(issued / 4.0 + wavefronts) * stalls, 1.4 * MMA_CYCLES * mmas]);
