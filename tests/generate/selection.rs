@@ -71,6 +71,14 @@ fn ignored_kernels_are_left_out_of_all() {
 }
 
 #[test]
+fn a_filter_file_may_be_a_pipe() {
+    let script = r"printf 'few_channels\nno_such_kernel\n' | $0 list --backend native --kernel-filter-file /dev/stdin";
+    let result = std::process::Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_tilegen")]).output().unwrap();
+    let message = String::from_utf8_lossy(&result.stderr);
+    assert!(result.status.success() && message.contains("no_such_kernel"), "{message}");
+}
+
+#[test]
 fn a_missing_empty_or_broken_filter_file_is_an_error() {
     assert!(refusal("list --kernel-filter-file absent").contains("cannot read absent"));
     assert!(refusal("list --kernel-filter-file filter").contains("filter holds no pattern"));

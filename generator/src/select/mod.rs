@@ -27,7 +27,7 @@ use self::{
 use crate::{
     bad_input,
     catalog::cutlass::{releases, share_units},
-    request::Request,
+    request::{Request, filter::Filter},
 };
 
 /// Far more than anyone could compile. Listing names has no limit.
@@ -35,6 +35,8 @@ const MAX_KERNELS: usize = 1_000_000;
 
 /// What a request's filters and problems select.
 struct Selection {
+    /// Kept for the warnings, since its file may be a pipe.
+    include: Filter,
     walk: Walk,
     /// The CUTLASS kernels that were picked for the rows, and not by a filter.
     picked: Vec<Kernel>,
@@ -51,7 +53,7 @@ impl Selection {
         let walk = Walk::new(request.scope(), backends, &filters, visit);
         let rows::Served { rows, gaps, picked } = rows::serve(request, &filters, &walk);
         picked.iter().for_each(|kernel| visit(&kernel.name));
-        Ok(Self { walk, picked, rows, gaps })
+        Ok(Self { include: filters.0, walk, picked, rows, gaps })
     }
 
     /// As [`Self::of`], but with the errors and warnings that the user is owed.

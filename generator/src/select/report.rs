@@ -30,13 +30,13 @@ pub fn on_filters(request: &Request, selection: &Selection) -> Result<()> {
             "{}",
             match request.is_for_rows_alone() {
                 true => describe_gaps(request, &selection.rows, &selection.gaps, "--allow-empty")?,
-                false => explain::why_empty(request, &request.filters()?.0)?,
+                false => explain::why_empty(request, &selection.include)?,
             }
         ));
     } else if has_dead_items {
-        let items = request.filters()?.0.items.into_iter().zip(&selection.walk.live);
-        let mut dead = items.filter(|(_, live)| !**live).map(|(item, _)| item.text);
-        warnings.extend(dead.by_ref().take(SHOWN).map(|item| explain::dead_item(&item)));
+        let items = selection.include.items.iter().zip(&selection.walk.live);
+        let mut dead = items.filter(|(_, live)| !**live).map(|(item, _)| &item.text);
+        warnings.extend(dead.by_ref().take(SHOWN).map(|item| explain::dead_item(item)));
         warnings.extend(Some(dead.count()).filter(|&more| more > 0).map(|more| format!("and {more} more like these")));
     }
     warnings.into_iter().chain(explain::missing_operations(request)).for_each(|line| eprintln!("warning: {line}"));

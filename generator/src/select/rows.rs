@@ -83,7 +83,7 @@ fn fitted(catalogues: &Catalogues, place: usize, is_selected: impl Fn(&str) -> b
 }
 
 /// `90` and `90a` name the same GPUs.
-fn is_compiled_for(kernel: &Kernel, architecture: Arch) -> bool {
+pub(super) fn is_compiled_for(kernel: &Kernel, architecture: Arch) -> bool {
     kernel.architectures.iter().any(|own| own.version == architecture.version)
 }
 

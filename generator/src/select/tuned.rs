@@ -11,12 +11,17 @@ use anyhow::Result;
 use itertools::Itertools;
 use tilegen_manifest::{Arch, Backend, Choice, Kernel, Manifest, Problem, Row};
 
-use super::{Selection, report, rows::Gap, walk::each_offer};
+use super::{
+    Selection, report,
+    rows::{Gap, is_compiled_for},
+    walk::each_offer,
+};
 use crate::{
     bad_input,
     catalog::Scope,
     request::{
         Request,
+        filter::Filter,
         tuning::{self, Entry},
     },
 };
@@ -98,11 +103,10 @@ fn winners<'a>(request: &Request, entries: &'a [Entry], path: &Path) -> Result<V
         each_offer(backend, &scope, |name, kernel| found.get_mut(name).into_iter().for_each(|it| *it = Some(kernel())));
     }
 
-    let (exclude, mut winners) = (request.filters()?.1, Vec::new());
+    let (exclude, mut winners) = (Filter::from_list(&request.exclude_kernels)?, Vec::new());
     for entry @ Entry { name, choice: Choice { gpu, kernel: winner, .. }, target, fingerprint, .. } in entries {
-        let is_for_target = |kernel: &&Kernel| kernel.architectures.iter().any(|it| it.version == target.version);
         let left_out = |flag| eprintln!("note: {flag} leaves out {winner}, so `{name}` on {} is untuned", gpu.name);
-        match found[winner.as_str()].as_ref().filter(is_for_target) {
+        match found[winner.as_str()].as_ref().filter(|kernel| is_compiled_for(kernel, *target)) {
             _ if exclude.first_match(winner).is_some() => left_out("--exclude-kernels"),
             _ if !request.backends.is_empty() && !request.backends.contains(&backend_of(entry)) => {
                 left_out("--backend")
