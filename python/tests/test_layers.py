@@ -240,6 +240,15 @@ def test_a_deep_copy_has_the_kernels_and_a_pickle_needs_no_package(pair, runs):
     assert runs.called
 
 
+def test_a_deep_copy_of_a_compiled_layer_uses_its_own_weights(pair):
+    (original, replaced), x = pair(), images(1, 3, 9, 9)
+    replaced.compile(backend="eager")
+    twin = copy.deepcopy(replaced)
+    replaced.weight.data.zero_()
+    assert_close([twin(x)], [original(x)])
+    assert b"tilegen" not in pickle.dumps(replaced)
+
+
 def test_folding_and_quantisation_see_pytorchs_layer(emitted):
     from torch.ao import quantization
     from torch.fx.experimental.optimization import fuse

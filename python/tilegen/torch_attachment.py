@@ -24,7 +24,7 @@ def attach(layer: nn.Module, forward: Callable[..., Any], state: object) -> None
 def _stock_state(layer: nn.Module) -> dict[str, Any]:
     ours = vars(layer)[_OURS]
     hidden = {*_METHODS, STATE, _OURS, *(["forward"] if layer.forward == ours else [])}
-    return {name: each for name, each in vars(layer).items() if name not in hidden}
+    return {name: each for name, each in nn.Module.__getstate__(layer).items() if name not in hidden}
 
 
 def _attach_like(layer: Any, twin: nn.Module) -> nn.Module:
