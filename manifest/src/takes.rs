@@ -35,6 +35,27 @@ pub struct Takes {
     pub fusion: Fusion,
 }
 
+impl Takes {
+    /// Any sizes and window in one group, for these rules of the input, the filter and the output.
+    pub const fn new(max_rank: u32, [input, filter, output]: [TensorRule; 3], fusion: Fusion) -> Self {
+        Self {
+            max_rank,
+            input,
+            filter,
+            output,
+            channels: None,
+            output_channels: None,
+            group_channels: None,
+            filter_size: None,
+            stride: None,
+            dilation: None,
+            max_tensor_bytes: None,
+            grouping: Grouping::None,
+            fusion,
+        }
+    }
+}
+
 /// What a kernel asks of one tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TensorRule {

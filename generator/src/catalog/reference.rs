@@ -78,19 +78,7 @@ pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
 fn takes(operation: Operation, conv_kind: ConvKind, [a, b, _, c]: Precision) -> Takes {
     let [input, filter, output] = conv_kind.tensors([a, b, c]);
     let rule = |element, pitched| TensorRule { element, layout: None, alignment: 1, pitched };
-    Takes {
-        max_rank: if operation == Operation::Conv3d { 3 } else { 2 },
-        input: rule(input, true),
-        filter: rule(filter, false),
-        output: rule(output, true),
-        channels: None,
-        output_channels: None,
-        group_channels: None,
-        filter_size: None,
-        stride: None,
-        dilation: None,
-        max_tensor_bytes: None,
-        grouping: Grouping::Any,
-        fusion: Fusion::Full,
-    }
+    let max_rank = if operation == Operation::Conv3d { 3 } else { 2 };
+    let rules = [rule(input, true), rule(filter, false), rule(output, true)];
+    Takes { grouping: Grouping::Any, ..Takes::new(max_rank, rules, Fusion::Full) }
 }

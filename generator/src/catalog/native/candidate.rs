@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 use tilegen_manifest::{
-    Arch, ConvKind, Design, Fusion, Grouping, Kernel, Layout, Operand, Operation, Problem, Takes, Tensor, TensorLayout,
+    Arch, ConvKind, Design, Fusion, Kernel, Layout, Operand, Operation, Problem, Takes, Tensor, TensorLayout,
     TensorRule,
     native::{self, Algorithm, Cost, Fit, Launch},
 };
 
-use super::{accumulator_of, generation::Generation};
+use super::generation::Generation;
 
 /// Everything about a kernel must follow from its name, since two layers may both propose it.
 #[derive(Clone, Debug)]
@@ -50,43 +50,37 @@ impl Coverage {
 
     /// Any problem in one group with the layer's conv kind and types.
     pub fn few_channels(layer: &Problem, columns: u32) -> Self {
-        let rule =
-            |tensor: Tensor, pitched| TensorRule { element: tensor.element, layout: None, alignment: 1, pitched };
-        let takes = Takes {
-            max_rank: 3,
-            input: rule(layer.input, true),
-            filter: rule(layer.filter, false),
-            output: rule(layer.output, true),
-            channels: None,
-            output_channels: None,
-            group_channels: None,
-            filter_size: None,
-            stride: None,
-            dilation: None,
-            max_tensor_bytes: None,
-            grouping: Grouping::None,
-            fusion: Fusion::Full,
-        };
+        let takes = any_takes(layer);
         Self { name: format!("few_channels_k{columns}"), conv_kind: layer.conv_kind, takes, fit: None }
     }
 
     /// Those of them with the layer's input channels, filter size, stride, dilation and layouts.
     pub fn fixed_channels(layer: &Problem, strip_width: u32, columns: u32) -> Self {
-        let any = Self::few_channels(layer, columns).takes;
-        let takes = Takes {
-            max_rank: if layer.operation() == Operation::Conv2d { 2 } else { 3 },
-            // One channel lies the same in either layout.
-            input: TensorRule { layout: (layer.c > 1).then_some(layer.input.layout), ..any.input },
-            output: TensorRule { layout: Some(layer.output.layout), ..any.output },
-            channels: Some(layer.c),
-            filter_size: Some(layer.filter_size),
-            stride: Some(layer.stride),
-            dilation: Some(layer.dilation),
-            ..any
-        };
+        let window = window_takes(layer);
+        let output = TensorRule { layout: Some(layer.output.layout), ..window.output };
+        let takes = Takes { output, channels: Some(layer.c), ..window };
         let (c, window, pad, layouts) = (layer.c, window_name(layer), layer.pad_begin[2], layouts_name(&takes));
         let name = format!("fixed_channels_c{c}_{window}_p{pad}_w{strip_width}_k{columns}_{layouts}");
         Self { name, conv_kind: layer.conv_kind, takes, fit: Some(Fit { pad, strip_width }) }
+    }
+}
+
+fn any_takes(layer: &Problem) -> Takes {
+    let rule = |tensor: Tensor, pitched| TensorRule { element: tensor.element, layout: None, alignment: 1, pitched };
+    Takes::new(3, [rule(layer.input, true), rule(layer.filter, false), rule(layer.output, true)], Fusion::Full)
+}
+
+/// Problems with the layer's types, rank, filter size, stride, dilation and input layout.
+pub fn window_takes(layer: &Problem) -> Takes {
+    let any = any_takes(layer);
+    Takes {
+        max_rank: if layer.operation() == Operation::Conv2d { 2 } else { 3 },
+        // One channel lies the same in either layout.
+        input: TensorRule { layout: (layer.c > 1).then_some(layer.input.layout), ..any.input },
+        filter_size: Some(layer.filter_size),
+        stride: Some(layer.stride),
+        dilation: Some(layer.dilation),
+        ..any
     }
 }
 
@@ -135,7 +129,7 @@ impl Candidate {
             a,
             b,
             c,
-            accumulator: accumulator_of(filter.element),
+            accumulator: filter.element.accumulator(),
             tile: self.tile,
             channels: takes.channels,
             architectures: architectures.to_vec(),

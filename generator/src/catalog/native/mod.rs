@@ -13,7 +13,7 @@ mod table;
 mod tiling;
 
 use itertools::{Itertools, iproduct};
-use tilegen_manifest::{ConvKind, DataType, Problem, Takes, Tensor, TensorLayout};
+use tilegen_manifest::{ConvKind, Problem, Takes, Tensor, TensorLayout};
 
 pub use self::catalogue::Catalogue;
 use self::{
@@ -72,7 +72,7 @@ fn built_in_grouped(scope: &Scope) -> impl Iterator<Item = Problem> {
 fn retyped(layer: &Problem, conv_kind: ConvKind, precision: &Precision, layout: TensorLayout) -> Problem {
     let [input, filter, output] =
         [precision.input, precision.filter, precision.output].map(|element| Tensor::packed(element, layout));
-    Problem { conv_kind, input, filter, output, accumulator: accumulator_of(precision.filter), ..*layer }
+    Problem { conv_kind, input, filter, output, accumulator: precision.filter.accumulator(), ..*layer }
 }
 
 /// A row's candidates.
@@ -114,7 +114,7 @@ fn general(generation: Generation, layer: Problem) -> impl Iterator<Item = Candi
 
 fn planners_for(layer: Problem) -> impl Iterator<Item = &'static dyn Planner> {
     let is_plain = [layer.input, layer.filter, layer.output].iter().all(|tensor| LAYOUTS.contains(&tensor.layout))
-        && layer.accumulator == accumulator_of(layer.filter.element);
+        && layer.accumulator == layer.filter.element.accumulator();
     PLANNERS.iter().copied().filter(move |planner| is_plain && planner.takes(&layer))
 }
 
@@ -125,8 +125,4 @@ fn is_modest(layer: &Problem) -> bool {
             [layer.filter_size, layer.stride, layer.dilation, layer.pad_begin].map(|triple| f64::from(triple[axis]));
         (filter * dilation + stride + pad) * f64::from(layer.c / layer.groups) < f64::from(1 << 24)
     })
-}
-
-fn accumulator_of(filter: DataType) -> DataType {
-    if filter.is_integer() { DataType::S32 } else { DataType::F32 }
 }

@@ -24,27 +24,18 @@ pub fn takes(kernel: &Kernel, math: Math, form: Form) -> Option<Takes> {
         DataType::Tf32 => rule(Operand { element: DataType::Tf32, ..operand }),
         _ => rule(operand),
     };
-    let [input, filter, output] = conv_kind.tensors([factor(kernel.a), factor(kernel.b), rule(kernel.c)]);
+    let rules = conv_kind.tensors([factor(kernel.a), factor(kernel.b), rule(kernel.c)]);
+    let max_rank = if kernel.operation == Operation::Conv3d { 3 } else { 2 };
     let any = Takes {
-        max_rank: if kernel.operation == Operation::Conv3d { 3 } else { 2 },
-        input,
-        filter,
-        output,
         channels: kernel.channels,
-        output_channels: None,
-        group_channels: None,
-        filter_size: None,
-        stride: None,
-        dilation: None,
         max_tensor_bytes: Some(MAX_TENSOR_BYTES),
-        grouping: Grouping::None,
-        fusion: Fusion::Linear,
+        ..Takes::new(max_rank, rules, Fusion::Linear)
     };
     let square = |side| [1, side, side];
     Some(match (conv_kind, form) {
         (_, Form::Depthwise { steps }) => Takes {
             // A depthwise filter has one channel, and is copied before it is read.
-            filter: TensorRule { alignment: 1, ..filter },
+            filter: TensorRule { alignment: 1, ..any.filter },
             filter_size: Some(square(kernel.tile[2].isqrt())),
             stride: steps.map(|steps| square(steps.stride)),
             dilation: steps.map(|steps| square(steps.dilation)),

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use tilegen_manifest::{
-    Arch, ConvKind, DataType, Design, Features, Fusion, Grouping, Kernel, Layout, Operand, Operation, Takes,
-    TensorLayout, TensorRule,
+    Arch, ConvKind, DataType, Design, Features, Fusion, Kernel, Layout, Operand, Operation, Takes, TensorLayout,
+    TensorRule,
     cutlass::{
         self, Api, Instruction, MathOperation, OpcodeClass,
         v3::{Details, Scaling, Store},
@@ -222,20 +222,7 @@ fn takes(kind: ConvKind, [a, b, c]: [Operand; 3]) -> Takes {
     };
     // The tensor cores read f32 operands as tf32, which a problem has to ask for.
     let [a, b] = [a, b].map(|x| if x.element == DataType::F32 { Operand { element: DataType::Tf32, ..x } } else { x });
-    let [input, filter, output] = kind.tensors([a, b, c]).map(rule);
-    Takes {
-        max_rank: if a.layout == Layout::Ndhwc { 3 } else { 2 },
-        input,
-        filter,
-        output,
-        channels: None,
-        output_channels: None,
-        group_channels: None,
-        filter_size: None,
-        stride: (kind == ConvKind::Dgrad).then_some([1; 3]),
-        dilation: None,
-        max_tensor_bytes: None,
-        grouping: Grouping::None,
-        fusion: Fusion::Linear,
-    }
+    let max_rank = if a.layout == Layout::Ndhwc { 3 } else { 2 };
+    let any = Takes::new(max_rank, kind.tensors([a, b, c]).map(rule), Fusion::Linear);
+    Takes { stride: (kind == ConvKind::Dgrad).then_some([1; 3]), ..any }
 }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use tilegen_manifest::{
     ConvKind,
     DataType::{F32, U8},
-    Grouping, Operation, Problem, Takes, TensorLayout, TensorRule,
+    Grouping, Problem, Takes, TensorLayout, TensorRule,
     native::{Algorithm, Cost, Engine, Fit},
 };
 
@@ -21,7 +21,7 @@ use self::{
 };
 use super::{
     Planner,
-    candidate::{Candidate, Coverage, layouts_name, window_name},
+    candidate::{Candidate, Coverage, layouts_name, window_name, window_takes},
     generation::Generation,
     tiling::has_native_types,
 };
@@ -150,28 +150,19 @@ fn candidate(layer: &Layer, tiling: &Tiling, precedence: u32) -> Candidate {
 
 fn coverage(layer: &Layer, strip_width: u32) -> Coverage {
     let problem @ Problem { conv_kind, c, k, groups, .. } = &layer.problem;
-    let any = Coverage::few_channels(problem, 1).takes;
-    let rule = |rule: TensorRule, layout, channels: u32| TensorRule {
-        // One channel lies the same in either layout.
-        layout: (channels > 1).then_some(layout),
-        alignment: if layout == TensorLayout::ChannelsFirst {
-            1
-        } else {
-            (layer.alignment as u32).min(128 / rule.element.bits())
-        },
-        ..rule
+    let window = window_takes(problem);
+    let aligned = |rule: TensorRule, layout| match layout {
+        TensorLayout::ChannelsFirst => rule,
+        _ => TensorRule { alignment: (layer.alignment as u32).min(128 / rule.element.bits()), ..rule },
     };
+    let output = TensorRule { layout: (*k > 1).then_some(problem.output.layout), ..window.output };
     let takes = Takes {
-        max_rank: if problem.operation() == Operation::Conv2d { 2 } else { 3 },
-        input: rule(any.input, problem.input.layout, *c),
-        output: rule(any.output, problem.output.layout, *k),
+        input: aligned(window.input, problem.input.layout),
+        output: aligned(output, problem.output.layout),
         channels: layer.has_fixed_channels.then_some(*c),
         group_channels: Some([c / groups, k / groups]),
-        filter_size: Some(problem.filter_size),
-        stride: Some(problem.stride),
-        dilation: Some(problem.dilation),
         grouping: Grouping::Any,
-        ..any
+        ..window
     };
     let family = match [c / groups, k / groups] {
         [1, 1] => "depthwise".to_owned(),
