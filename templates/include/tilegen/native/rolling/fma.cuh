@@ -24,7 +24,7 @@ struct FmaShape {
     float value[P::kTargetRows][P::kTargetColumns * kLaneTargets];
   };
 
-  // Calls `visit(source's value, age, target's row, target's index in it, target, member, tap)` for each product.
+  // Calls `visit(source's value, age, target's row, target's index in it, member, tap)` for each product.
   template <class Stage, class Visit>
   static TILEGEN_DEVICE void each_product(const Stage& stage, Visit visit) {
 #pragma unroll

@@ -2,8 +2,7 @@
 // inner dimension, the pixels, is split among the blocks. One more row, of ones, gives the bias's gradient.
 //
 //   input --producer--> patch --gather--> A in registers --+
-//                                                          +--MMA--> accumulator --> workspace --second launch-->
-//                                                          result
+//                                                          +--MMA--> sums --> workspace --launch 2--> result
 //   dy    --producer--> B in panels -----------------------+
 //
 // The consumers split the slots, and if those are few, the pixels. Their accumulators stay in registers to the end.
