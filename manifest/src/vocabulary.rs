@@ -131,7 +131,8 @@ impl DataType {
     /// What its products are usually summed in.
     pub const fn accumulator(self) -> Self {
         match self {
-            Self::F64 | Self::Cf32 => self,
+            Self::F64 | Self::Cf32 | Self::Cf64 => self,
+            Self::Cbf16 => Self::Cf32,
             _ if self.is_integer() => Self::S32,
             _ => Self::F32,
         }

@@ -110,6 +110,9 @@ fn types_follow_from_dtype() {
     let types = |p: Problem| [p.input.element, p.filter.element, p.output.element, p.accumulator];
     use DataType::*;
     assert_eq!(types(one("w,c,k,dtype\n8,3,8,int8")), [S8, S8, S8, S32]);
+    for (element, accumulator) in [(F64, F64), (Cf32, Cf32), (Cf64, Cf64), (Cbf16, Cf32), (E4m3, F32), (U4, S32)] {
+        assert_eq!(element.accumulator(), accumulator);
+    }
     let decoded = one("w,c,k,dtype,input_type,bias,scale,activation\n8,3,8,BFloat16,u8,TRUE,f32,Leaky ReLU");
     assert_eq!(types(decoded), [U8, Bf16, Bf16, F32]);
     let epilogue = decoded.epilogue;
