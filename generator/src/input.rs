@@ -1,6 +1,13 @@
 //! What all readers of users' input share, and the wording of their messages.
 
-use std::{fmt::Display, fs::File, io::Read, path::Path};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    fmt::Display,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Mutex,
+};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -23,6 +30,18 @@ pub const MAX_TEXT_BYTES: u64 = 64 << 20;
 /// Reads a text file: UTF-8, or what its byte order mark says. Other bytes become U+FFFD, which does no harm in a note
 /// or a comment. Every line ends in `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
+    // A command may read a file again, as for its advice, and a pipe gives its text only once.
+    static PIPES: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+    if path.is_file() {
+        return decode(path);
+    }
+    Ok(match PIPES.lock().expect("no reader panics").entry(path.to_owned()) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(new) => new.insert(decode(path)?).clone(),
+    })
+}
+
+fn decode(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes))

@@ -71,11 +71,27 @@ fn ignored_kernels_are_left_out_of_all() {
 }
 
 #[test]
-fn a_filter_file_may_be_a_pipe() {
-    let script = r"printf 'few_channels\nno_such_kernel\n' | $0 list --backend native --kernel-filter-file /dev/stdin";
-    let result = std::process::Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_tilegen")]).output().unwrap();
-    let message = String::from_utf8_lossy(&result.stderr);
-    assert!(result.status.success() && message.contains("no_such_kernel"), "{message}");
+fn a_pipe_gives_what_a_file_of_its_text_does() {
+    let folder = folder_with(&[
+        ("filter", b"tilegen_.*f16_fprop_few_channels_k8\nno_such_kernel\n"),
+        ("rows.csv", b"w,c,k,dtype\n64,3,16,f16\n64,3,16,bf16"),
+        ("families", b"[[family]]\nkind = 'fixed_channels'\ninput = 'f16'\nchannels = [2]"),
+        ("tuning", include_bytes!("saved_by_0.1.0/tuning.json")),
+    ]);
+    for (arguments, file) in [
+        ("list --kernel-filter-file", "filter"),
+        ("list --problems rows.csv --exclude-kernels fprop --allow-empty --kernel-filter-file", "filter"),
+        ("explain sm90_f16_fprop_few_channels_k8 --kernel-filter-file", "filter"),
+        ("explain fixed_channels*align2 --families", "families"),
+        ("list --tuning", "tuning"),
+    ] {
+        let [plain, piped] = ["<$1", "< <(cat $1)"].map(|input| {
+            let script = format!("set -f; $0 {arguments} /dev/stdin {input}");
+            let mut shell = std::process::Command::new("bash");
+            shell.args(["-c", &script, env!("CARGO_BIN_EXE_tilegen"), file]).current_dir(&folder).output().unwrap()
+        });
+        assert!(plain.status.success() && plain == piped, "{arguments}: {plain:?}\n{piped:?}");
+    }
 }
 
 #[test]
