@@ -7,7 +7,7 @@ use tilegen_generator::problems::NamedProblem;
 use tilegen_manifest::{Backend, Problem, products_per_cycle};
 
 use crate::{
-    Kernel,
+    Kernel, Registry, Target,
     gpu::Properties,
     shape::Shape,
     verify::{Outcome, Session, Trial, plan},
@@ -32,17 +32,32 @@ pub struct Race {
     pub peak_microseconds: f64,
 }
 
-/// Of kernels in the cost model's order, every native one and the first `cutlass` CUTLASS ones.
-pub fn candidates(ranked: impl Iterator<Item = Kernel>, cutlass: usize) -> Vec<String> {
-    let mut seen = 0;
-    let wanted = ranked.filter(|kernel| {
-        seen += usize::from(kernel.backend() == Backend::Cutlass);
-        seen <= cutlass || kernel.backend() != Backend::Cutlass
+/// Of the selected kernels that take a problem, every native one and the `cutlass` likeliest of CUTLASS's. What an
+/// untuned library picks comes first.
+pub fn candidates(
+    registry: Registry,
+    problem: &Problem,
+    target: Target,
+    is_selected: impl Fn(&Kernel) -> bool,
+    cutlass: usize,
+) -> Vec<String> {
+    let takers = |backend| {
+        let own = registry.kernels().filter(move |kernel| kernel.backend() == backend).filter(&is_selected);
+        own.filter(|kernel| kernel.takes(problem, target).is_ok())
+    };
+    let ranked = registry.select(problem, target).into_iter().chain(registry.ranked(problem, target));
+    // Each step of the ranking asks every kernel, so it is left once CUTLASS's are found.
+    let (wanted, mut found) = (takers(Backend::Cutlass).take(cutlass).count(), 0);
+    let likeliest = ranked.unique_by(|kernel| kernel.name()).take_while(|kernel| {
+        let (is_cutlass, has_room) = (kernel.backend() == Backend::Cutlass, found < wanted);
+        found += usize::from(is_cutlass && is_selected(kernel));
+        has_room || !is_cutlass
     });
-    wanted.map(|kernel| kernel.name().to_owned()).collect()
+    let all = likeliest.filter(&is_selected).chain(takers(Backend::Native));
+    all.map(Kernel::name).unique().map(str::to_owned).collect()
 }
 
-/// Verifies and times `kernels`, which are in the cost model's order.
+/// Verifies and times `kernels`, of which the untuned choice is first.
 pub fn race(session: &mut Session, row: &NamedProblem, kernels: Vec<String>) -> Result<Race> {
     let trial = Trial { timed: true, ..plan::trial(&row.name, row.problem, kernels, 0) };
     let (mut timings, mut failures) = (Vec::new(), Vec::new());

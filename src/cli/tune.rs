@@ -82,12 +82,10 @@ impl Tune {
         let known = self.library.rules(&whole_families)?;
         let registry = known.registry()?;
         let selected: HashSet<&str> = known.manifest.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+        let target = Target::Architecture(model.architecture);
         let names_for = |row: &NamedProblem| {
-            // What an untuned library picks comes first.
-            let target = Target::Architecture(model.architecture);
-            let ranked = registry.select(&row.problem, target).into_iter().chain(registry.ranked(&row.problem, target));
-            let ranked = ranked.unique_by(|kernel| kernel.name());
-            tune::candidates(ranked.filter(|kernel| selected.contains(kernel.name())), self.cutlass_candidates)
+            let is_selected = |kernel: &tilegen::Kernel| selected.contains(kernel.name());
+            tune::candidates(registry, &row.problem, target, is_selected, self.cutlass_candidates)
         };
         let names = request.problems.iter().map(names_for).collect_vec();
         let wanted: HashSet<&String> = names.iter().flatten().collect();

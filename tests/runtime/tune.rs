@@ -1,7 +1,8 @@
 use std::{fs, path::Path, process::Command};
 
+use itertools::{Itertools, iproduct};
 use tilegen::{
-    Problem, Target,
+    Kernel, Problem, Target,
     manifest::{Arch, Backend},
 };
 use tilegen_generator::{BadInput, Request, tuning};
@@ -43,6 +44,21 @@ fn the_winner_alone_is_generated_and_selected() {
     assert_eq!(registry.select(&STEM, Target::CurrentGpu).unwrap().name(), underdog());
     assert_eq!(registry.select(&Problem { n: 2, ..STEM }, Target::CurrentGpu).unwrap().backend(), Backend::Native);
     assert_eq!(registry.select(&STEM, Target::Architecture(89)).unwrap().backend(), Backend::Native);
+}
+
+#[test]
+fn the_candidates_are_the_native_kernels_and_the_head_of_cutlasss_ranking() {
+    let (registry, target) = (MOCK.registry, Target::Architecture(80));
+    let wide = Problem { c: 128, k: 128, ..STEM };
+    for (problem, cutlass, part) in iproduct!([STEM, wide], [0, 1, 2, 99], ["", "cutlass", "tilegen", "few_channels"]) {
+        let is_selected = |kernel: &Kernel| kernel.name().contains(part);
+        let ranked = |backend| {
+            registry.ranked(&problem, target).filter(is_selected).filter(move |kernel| kernel.backend() == backend)
+        };
+        let expected = ranked(Backend::Native).chain(ranked(Backend::Cutlass).take(cutlass)).map(Kernel::name);
+        let found = tilegen::tune::candidates(registry, &problem, target, is_selected, cutlass);
+        assert_eq!(found.iter().sorted().collect_vec(), expected.sorted().collect_vec(), "{cutlass} of `{part}`");
+    }
 }
 
 #[test]
