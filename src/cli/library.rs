@@ -98,7 +98,7 @@ impl LibraryArgs {
 impl Library {
     fn read(folder: &Path, request: &Request) -> Result<Self> {
         let mut manifest = input::read_manifest(&folder.join("manifest.json")).context("--library")?;
-        let path = folder.join(format!("lib/lib{}.so", manifest.name));
+        let path = compile::shared_library(&manifest, folder);
         if !path.is_file() {
             return Err(bad_input!("--library: there is no {}; run `tilegen build` first", path.display()));
         }

@@ -26,6 +26,7 @@ use crate::{
     render::{self, registry::Linkage, unit::Unit},
     toolchain::{self, Toolchain},
 };
+pub use library::shared_library;
 pub use scratch::Scratch;
 use session::Session;
 pub use shard::Shard;
@@ -102,10 +103,8 @@ fn start<'a>(manifest: &Manifest, out: &Path, options: &'a Options) -> Result<(O
 
 /// What a build writes after compiling.
 fn products(manifest: &Manifest) -> Vec<String> {
-    let name = &manifest.name;
-    let mut paths = vec!["manifest.json".to_owned(), format!("lib/cmake/{name}/{name}Config.cmake")];
-    paths.extend([".so", ".a", "_cudart.a"].map(|end| format!("lib/lib{name}{end}")));
-    paths.extend([format!("lib/{name}.ld"), format!("lib/pkgconfig/{name}.pc")]);
+    let mut paths = vec!["manifest.json".to_owned()];
+    paths.extend(library::Files::of(&manifest.name).paths());
     for unit in Unit::all(manifest) {
         for (arch, kind) in unit.architectures.iter().chain(&unit.fallback).cartesian_product(["ptx", "cubin"]) {
             paths.push(unit.product(*arch, kind));
