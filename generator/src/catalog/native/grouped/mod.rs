@@ -5,8 +5,6 @@ mod planar;
 mod rolling;
 mod tiling;
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 use tilegen_manifest::{
     ConvKind,
@@ -116,15 +114,15 @@ fn ranked(generation: Generation, layer: &Layer) -> Vec<Tiling> {
     }
     let has_tensor_cores = generation.version >= 80 && layer.operand() != F32 && !layer.operand().is_integer();
     let tilings = [rolling::tilings, planar::tilings].map(|tilings| tilings(generation, layer, has_tensor_cores));
-    let ranked = tilings.into_iter().flatten().sorted_by(|a, b| a.cycles.total_cmp(&b.cycles));
-    let mut engines = HashSet::new();
-    let varied = ranked
-        .unique_by(|tiling| {
-            (engine_of(tiling), tiling.width, tiling.pixels * tiling.block.resident / tiling.block.threads)
-        })
-        .enumerate();
-    let kept = varied.filter(|(rank, tiling)| engines.insert(engine_of(tiling)) || *rank < CANDIDATES);
-    kept.map(|(_, tiling)| tiling).collect()
+    let shape = |it: &Tiling| (it.width, it.pixels * it.block.resident / it.block.threads);
+    let mut kept: Vec<Tiling> = Vec::new();
+    for tiling in tilings.iter().flatten().sorted_by(|a, b| a.cycles.total_cmp(&b.cycles)) {
+        let mut alike = kept.iter().filter(|other| engine_of(other) == engine_of(tiling));
+        if alike.all(|other| kept.len() < CANDIDATES && shape(other) != shape(tiling)) {
+            kept.push(tiling.clone());
+        }
+    }
+    kept
 }
 
 /// The tiled kernels convert no bytes, add integers as exact floats, and keep a window in shared memory.

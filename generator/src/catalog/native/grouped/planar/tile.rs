@@ -61,10 +61,6 @@ impl Tile<'_> {
         ]
     }
 
-    pub fn box_bytes(&self) -> u64 {
-        self.boxes().map(Planes::bytes).iter().sum()
-    }
-
     pub fn phases(&self) -> u64 {
         self.axes[0].cell_targets() * self.axes[1].cell_targets()
     }
@@ -116,14 +112,16 @@ impl Tile<'_> {
 
     pub fn tiling(&self, generation: Generation, block: Block) -> Option<Tiling> {
         let (layer, room) = (self.layer, block.shared_memory(generation));
-        if self.box_bytes() > room {
+        let [patch, tile] = self.boxes();
+        let box_bytes = patch.bytes() + tile.bytes();
+        if box_bytes > room {
             return None;
         }
-        let split = if layer.is_wgrad() { self.gradient(block) } else { self.convolution(block) }?;
+        let split =
+            if layer.is_wgrad() { self.gradient(block, box_bytes) } else { self.convolution(block, box_bytes) }?;
         if split.shared_memory > room {
             return None;
         }
-        let [patch, tile] = self.boxes();
         let (load, loaded) = self.copy(patch, self.axes[2].first_source(), self.axes.map(|axis| axis.source_size));
         let (store, stored) = self.copy(tile, 0, self.axes.map(|axis| axis.target_size));
         let Work([issued, wavefronts, mmas]) =
@@ -137,11 +135,11 @@ impl Tile<'_> {
         // Instructions and shared memory hardly overlap here, since each phase of a block has mostly one of them.
         let stalls = (0.93 + 0.25 / block.resident as f64) * (16.0 / (block.warps() * block.resident) as f64).powf(0.3);
         let tile_cycles = overlapped(&[(issued / 4.0 + wavefronts) * stalls, 1.4 * MMA_CYCLES * mmas]);
-        let set_up = (split.shared_memory.saturating_sub(self.box_bytes()) + 8 * split.sums) as f64 / 8.0 + 1500.0;
+        let set_up = (split.shared_memory.saturating_sub(box_bytes) + 8 * split.sums) as f64 / 8.0 + 1500.0;
         let working = turns * (tiles.div_ceil(shares) as f64 * tile_cycles + set_up);
         // What neighbouring tiles share comes mostly from L2.
-        let traffic = (chunks * tiles) as f64 * (loaded + stored);
-        let moving = (0.7 * layer.bytes() + 0.3 * traffic.max(layer.bytes())) / BYTES_PER_CYCLE;
+        let (traffic, least) = ((chunks * tiles) as f64 * (loaded + stored), layer.bytes());
+        let moving = (0.7 * least + 0.3 * traffic.max(least)) / BYTES_PER_CYCLE;
         Some(Tiling {
             algorithm: Algorithm::Planar {
                 engine: self.engine,

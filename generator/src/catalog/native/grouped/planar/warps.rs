@@ -96,7 +96,7 @@ impl Tile<'_> {
         (Work([issued as f64 + 3.0, wavefronts, mmas as f64]), registers)
     }
 
-    pub fn convolution(&self, block: Block) -> Option<Split> {
+    pub fn convolution(&self, block: Block, box_bytes: u64) -> Option<Split> {
         let (across, is_short) = (self.axes[2], self.run <= 16 && self.runs() > 16);
         let (warp_runs, targets, line_words) = match self.engine {
             Engine::Fma => (32, 1, across.filter.next_multiple_of(4)),
@@ -112,15 +112,12 @@ impl Tile<'_> {
             warp_runs,
             parts: 1,
             sums: 0,
-            shared_memory: self.box_bytes()
-                + 4 * self.unit_count() * self.lines() * line_words
-                + 8 * self.bundles.targets
-                + 8,
+            shared_memory: box_bytes + 4 * self.unit_count() * self.lines() * line_words + 8 * self.bundles.targets + 8,
             work: Work::default().plus((tasks + tasks.next_multiple_of(block.warps())) as f64 / 2.0, task),
         })
     }
 
-    pub fn gradient(&self, block: Block) -> Option<Split> {
+    pub fn gradient(&self, block: Block, box_bytes: u64) -> Option<Split> {
         let (filter, (_, band), units) = (self.axes[2].filter, self.chunks(), self.unit_count());
         let dy = self.run * self.layer.target.bytes / 4;
         let (warp_runs, line_sums, dy, set_targets, slice) = match self.engine {
@@ -151,7 +148,7 @@ impl Tile<'_> {
             warp_runs,
             parts: sets.div_ceil(set_warps),
             sums,
-            shared_memory: self.box_bytes().max(scratch + 4 * run_warps * sums),
+            shared_memory: box_bytes.max(scratch + 4 * run_warps * sums),
             work: Work::default().plus(tasks as f64 / 2.0, task),
         })
     }
