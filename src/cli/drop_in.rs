@@ -87,7 +87,8 @@ impl DropIn {
         }
         request.backends = vec![Backend::Cutlass];
         let listing = request.listing()?;
-        if let Some(root) = toolchain.own_cutlass() {
+        let is_older = |root: &PathBuf| releases::of_checkout(root) < listing.outline().cutlass_version;
+        if let Some(root) = toolchain.own_cutlass().filter(is_older) {
             listing.each_batch(&mut |kernels| releases::check_headers(&root, kernels))?;
         }
         let folder = PathBuf::from(self.curr_build_dir.clone().unwrap_or_default()).join("generated");

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use regex::Regex;
+use itertools::Itertools;
 use tilegen_manifest::{Design, Kernel, cutlass::Release};
 
 use crate::{bad_input, catalog::Scope};
@@ -54,8 +54,9 @@ pub fn warnings(release: Release, scope: &Scope) -> impl Iterator<Item = String>
 pub fn of_checkout(root: &Path) -> Option<Release> {
     let header = std::fs::read_to_string(root.join("include/cutlass/version.h")).ok()?;
     let number = |part| {
-        let definition = Regex::new(&format!(r"#define\s+CUTLASS_{part}\s+(\d+)")).expect("it is a regular expression");
-        definition.captures(&header)?[1].parse().ok()
+        let name = format!("CUTLASS_{part}");
+        let mut triples = header.split_whitespace().tuple_windows();
+        triples.find(|&(directive, defined, _)| directive == "#define" && defined == name)?.2.parse().ok()
     };
     Some(Release(number("MAJOR")?, number("MINOR")?, number("PATCH")?))
 }
