@@ -1,6 +1,6 @@
 //! Which kernel serves which problem.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,5 +22,6 @@ pub struct Row {
     pub problem: Problem,
     /// The name of the kernel that the registry's `select` picks for it, on each requested architecture. One is absent
     /// if no kernel takes the row there, or if a filter left out the row's own kernel and several native ones take it.
-    pub kernels: BTreeMap<Arch, String>,
+    // Many rows have the same kernels, and share them.
+    pub kernels: Arc<BTreeMap<Arch, String>>,
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use itertools::Itertools;
 use serde_json::Value;
-use tilegen_generator::explain::{self, Verdict};
+use tilegen_generator::explain::{Judge, Verdict};
 
 use super::{explain_problems, library::LibraryArgs};
 
@@ -29,8 +29,9 @@ pub struct Explain {
 impl Explain {
     pub fn run(self) -> Result<()> {
         let request = self.library.selection.request_for(&self.library.compile.options().toolchain)?;
+        let judge = Judge::new(&request)?;
         for name in &self.names {
-            explain::verdicts(&request, name, &self.library.selection.out)?.iter().try_for_each(print)?;
+            judge.verdicts(name, &self.library.selection.out)?.iter().try_for_each(print)?;
         }
         if request.problems.is_empty() {
             return Ok(());

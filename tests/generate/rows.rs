@@ -36,7 +36,7 @@ fn the_manifest_names_each_rows_kernel_on_each_architecture() {
     let manifest = generate(&[FIRST], "--conv-kinds fprop,wgrad").0.unwrap();
     assert_eq!(servers(&manifest), [Backend::Native; 4]);
     for row in &manifest.problems {
-        for (architecture, kernel) in &row.kernels {
+        for (architecture, kernel) in row.kernels.iter() {
             let start = format!("tilegen_sm{}_f16_{}_", architecture.version, row.problem.conv_kind);
             assert!(row.name == "first" && kernel.starts_with(&start), "{kernel}");
         }

@@ -113,7 +113,7 @@ fn select_returns_the_kernel_that_the_manifest_names_for_each_row() {
     let (manifest, registry, _) = rules(&Request { backends, ..request("80,90a", "", layers()) });
     for row in &manifest.problems {
         assert_eq!(row.kernels.len(), 2);
-        for (architecture, kernel) in &row.kernels {
+        for (architecture, kernel) in row.kernels.iter() {
             assert_eq!(
                 registry.select(&row.problem, Target::Architecture(architecture.version)).unwrap().name(),
                 kernel

@@ -10,7 +10,7 @@ use tilegen_manifest::{Arch, Backend, ConvKind, Kernel, Operation, Problem, cutl
 /// The part of a request that decides which kernels exist, before any name is matched. A catalogue offers only
 /// kernels of these architectures, operations and conv kinds; no list is empty.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Scope {
+pub struct Scope<'a> {
     pub architectures: Vec<Arch>,
     /// Major, minor and patch.
     pub cuda_version: [u32; 3],
@@ -22,9 +22,17 @@ pub struct Scope {
     pub full: bool,
     pub instantiation_level: Level,
     /// Native kernels are fitted to each of these.
-    pub problems: Vec<Problem>,
+    pub problems: &'a [NamedProblem],
     /// CUTLASS families beyond the built-in ones.
-    pub families: Vec<cutlass::UserFamily>,
+    pub families: &'a [cutlass::UserFamily],
+}
+
+/// A row of a problem file, in one conv kind.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedProblem {
+    /// The `name` cell, or else `row_1` and so on.
+    pub name: String,
+    pub problem: Problem,
 }
 
 /// How many variants of the CUTLASS 3.x kernels are made.

@@ -103,7 +103,7 @@ impl Request {
         Ok((include, Filter::from_list(&self.exclude_kernels)?))
     }
 
-    pub fn scope(&self) -> Scope {
+    pub fn scope(&self) -> Scope<'_> {
         Scope {
             architectures: self.sorted_architectures(),
             cuda_version: self.cuda_version,
@@ -112,8 +112,8 @@ impl Request {
             conv_kinds: chosen_or(&self.conv_kinds, ConvKind::VARIANTS),
             full: self.is_filtered(),
             instantiation_level: self.instantiation_level,
-            problems: self.problems.iter().map(|row| row.problem).unique().collect(),
-            families: self.families.clone(),
+            problems: &self.problems,
+            families: &self.families,
         }
     }
 

@@ -3,6 +3,8 @@
 //! Making a kernel from its tables takes a small part of the time that rendering it does. So a large selection keeps a
 //! few bytes a kernel, and makes the kernels again, a batch at a time, for each file that needs them.
 
+use std::{collections::HashMap, mem, sync::mpsc, thread};
+
 use anyhow::Result;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -14,8 +16,8 @@ use crate::{catalog::cutlass::Sharing, request::Request};
 /// Up to this many kernels are held at once.
 pub(super) const HELD_KERNELS: usize = 1024;
 
-/// Unless that would take more walks of the catalogue than this.
-const MAX_WALKS: usize = 8;
+/// So many source files are handed to a thread at a time, and so many such batches may wait.
+const UNIT_BATCH: usize = 16;
 
 /// Rendering a batch takes several times the memory of its kernels.
 const BATCH: usize = 128;
@@ -51,27 +53,23 @@ impl Listing for Manifest {
     }
 
     fn each_unit(&self, visit: VisitUnit) -> Result<()> {
-        units_among(&self.kernels, visit)
+        let shared = self.kernels.iter().filter(|kernel| kernel.backend() == Backend::Cutlass);
+        shared.into_group_map_by(|kernel| &kernel.source).into_par_iter().try_for_each(|(_, unit)| visit(&unit))
     }
-}
-
-fn units_among(kernels: &[Kernel], visit: VisitUnit) -> Result<()> {
-    let shared = kernels.iter().filter(|kernel| kernel.backend() == Backend::Cutlass);
-    shared.into_group_map_by(|kernel| &kernel.source).into_par_iter().try_for_each(|(_, unit)| visit(&unit))
 }
 
 /// A selection whose kernels are made whenever they are needed.
 pub(super) struct Streamed<'a> {
     request: &'a Request,
-    selected: Selection,
-    /// The CUTLASS source files, and each kernel's place among them.
-    sources: Vec<String>,
+    selected: Selection<'a>,
+    /// The CUTLASS source files with their numbers of kernels, and each kernel's place among them.
+    sources: Vec<(String, usize)>,
     units: Vec<Option<u32>>,
     outline: Manifest,
 }
 
 impl<'a> Streamed<'a> {
-    pub fn new(request: &'a Request, mut selected: Selection) -> Self {
+    pub fn new(request: &'a Request, mut selected: Selection<'a>) -> Self {
         let mut sharing = Sharing::default();
         selected.replay(&mut |index, kernel| sharing.add(index, &kernel()));
         let (mut sources, mut units) = (Vec::new(), vec![None; selected.count()]);
@@ -80,11 +78,14 @@ impl<'a> Streamed<'a> {
             for &index in &members {
                 (units[index], in_outline[index]) = (Some(unit), index == members[0]);
             }
-            sources.push(source);
+            sources.push((source, members.len()));
         }
-        let (outline, problems) = (request.manifest_of(Vec::new(), Vec::new()), std::mem::take(&mut selected.rows));
+        let (outline, problems) = (request.manifest_of(Vec::new(), Vec::new()), mem::take(&mut selected.rows));
         let mut streamed = Self { request, selected, sources, units, outline };
-        let kernels = streamed.kernels_where(|index| in_outline[index]);
+        let mut kernels = Vec::new();
+        streamed.selected.replay(&mut |index, kernel| {
+            kernels.extend(in_outline[index].then(|| streamed.complete(index, kernel())));
+        });
         streamed.outline = Manifest { problems, ..request.manifest_around(kernels, Vec::new()) };
         streamed
     }
@@ -92,17 +93,27 @@ impl<'a> Streamed<'a> {
     fn complete(&self, index: usize, mut kernel: Kernel) -> Kernel {
         kernel.symbol = self.request.symbol(&kernel);
         if let Some(unit) = self.units[index] {
-            kernel.source.clone_from(&self.sources[unit as usize]);
+            kernel.source.clone_from(&self.sources[unit as usize].0);
         }
         kernel
     }
 
-    fn kernels_where(&self, is_needed: impl Fn(usize) -> bool) -> Vec<Kernel> {
-        let mut kernels = Vec::new();
+    /// Gives each source file's kernels once the last has come. They lie close in the catalogue, so few wait.
+    fn gather_units(&self, mut give: impl FnMut(Vec<Vec<Kernel>>)) {
+        let (mut waiting, mut whole) = (HashMap::<_, Vec<_>>::new(), Vec::new());
         self.selected.replay(&mut |index, kernel| {
-            kernels.extend(is_needed(index).then(|| self.complete(index, kernel())));
+            let Some(unit) = self.units[index] else { return };
+            let size = self.sources[unit as usize].1;
+            let kernels = waiting.entry(unit).or_insert_with(|| Vec::with_capacity(size));
+            kernels.push(self.complete(index, kernel()));
+            if kernels.len() == size {
+                whole.extend(waiting.remove(&unit));
+            }
+            if whole.len() == UNIT_BATCH {
+                give(mem::take(&mut whole));
+            }
         });
-        kernels
+        give(whole);
     }
 }
 
@@ -130,9 +141,12 @@ impl Listing for Streamed<'_> {
     }
 
     fn each_unit(&self, visit: VisitUnit) -> Result<()> {
-        let walks = self.count().div_ceil(HELD_KERNELS).min(MAX_WALKS) as u32;
-        (0..walks).try_for_each(|walk| {
-            units_among(&self.kernels_where(|index| self.units[index].is_some_and(|unit| unit % walks == walk)), visit)
+        let (sender, batches) = mpsc::sync_channel(UNIT_BATCH);
+        thread::scope(|scope| {
+            // Sending fails only after a visit has, whose error is the result.
+            scope.spawn(move || self.gather_units(|batch| drop(sender.send(batch))));
+            let units = batches.into_iter().par_bridge().flatten_iter();
+            units.try_for_each(|unit| visit(&unit.iter().collect_vec()))
         })
     }
 }

@@ -34,19 +34,18 @@ use crate::{
 const MAX_KERNELS: usize = 1_000_000;
 
 /// What a request's filters and problems select.
-struct Selection {
-    /// Kept for the warnings, since its file may be a pipe.
+struct Selection<'a> {
     include: Filter,
-    walk: Walk,
+    walk: Walk<'a>,
     /// The CUTLASS kernels that were picked for the rows, and not by a filter.
     picked: Vec<Kernel>,
     rows: Vec<Row>,
     gaps: Vec<Gap>,
 }
 
-impl Selection {
+impl<'a> Selection<'a> {
     /// Visits each selected name.
-    fn of(request: &Request, visit: &mut dyn FnMut(&str)) -> Result<Self> {
+    fn of(request: &'a Request, visit: &mut dyn FnMut(&str)) -> Result<Self> {
         let filters = request.filters()?;
         let mut backends = request.searched_backends();
         backends.retain(|&backend| backend != Backend::Cutlass || !request.is_for_rows_alone());
@@ -57,7 +56,7 @@ impl Selection {
     }
 
     /// As [`Self::of`], but with the errors and warnings that the user is owed.
-    fn checked(request: &Request, visit: &mut dyn FnMut(&str)) -> Result<Self> {
+    fn checked(request: &'a Request, visit: &mut dyn FnMut(&str)) -> Result<Self> {
         let selection = Self::of(request, visit)?;
         report::on_filters(request, &selection)?;
         report::on_rows(request, &selection.rows, &selection.gaps)?;

@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     rc::Rc,
+    sync::Arc,
 };
 
 use itertools::Itertools;
@@ -17,7 +18,7 @@ use super::{
     walk::{Catalogues, Walk, each_offer},
 };
 use crate::{
-    catalog::Scope,
+    catalog::{NamedProblem, Scope},
     request::{Request, filter::Filter},
 };
 
@@ -45,10 +46,12 @@ pub fn serve(request: &Request, (include, exclude): &(Filter, Filter), walk: &Wa
     }
     let is_selected = |name: &str| include.first_match(name).is_some() && exclude.first_match(name).is_none();
     let scope = &walk.catalogues.scope;
-    let places: HashMap<_, _> = scope.problems.iter().zip(0..).collect();
-    let kernels = request.problems.iter().map(|row| fitted(&walk.catalogues, places[&row.problem], is_selected));
-    let rows = request.problems.iter().zip(kernels);
-    let rows = rows.map(|(row, kernels)| Row { name: row.name.clone(), problem: row.problem, kernels }).collect_vec();
+    let mut shared = HashMap::new();
+    let rows = request.problems.iter().enumerate().map(|(place, NamedProblem { name, problem })| {
+        let own = Arc::new(fitted(&walk.catalogues, place, is_selected));
+        Row { name: name.clone(), problem: *problem, kernels: shared.entry(own.clone()).or_insert(own).clone() }
+    });
+    let rows = rows.collect_vec();
 
     let mut contests = Contests::new(&rows, &scope.architectures);
     if contests.all.is_empty() {
@@ -71,7 +74,7 @@ pub fn serve(request: &Request, (include, exclude): &(Filter, Filter), walk: &Wa
 
 /// The planner's first choice on each architecture, for one of the scope's problems.
 fn fitted(catalogues: &Catalogues, place: usize, is_selected: impl Fn(&str) -> bool) -> BTreeMap<Arch, String> {
-    let (scope, problem) = (&catalogues.scope, catalogues.scope.problems[place]);
+    let (scope, problem) = (&catalogues.scope, catalogues.scope.problems[place].problem);
     let mut kernels = BTreeMap::new();
     catalogues.each_untuned(place, |name, kernel| {
         let Some(kernel) = is_selected(name).then(kernel).filter(|kernel| takes(kernel, &problem)) else { return };
@@ -154,10 +157,12 @@ impl Contests {
             let has_native = kernels.contains_key(&place.architecture) || !native.is_empty();
             match (cutlass.first(), &native[..]) {
                 (Some((cost, best)), _) if !has_native || !cost.ranks_below_native => {
-                    kernels.insert(place.architecture, best.name.clone());
+                    Arc::make_mut(kernels).insert(place.architecture, best.name.clone());
                     picked.extend(cutlass.into_iter().map(|(_, kernel)| kernel).filter(|_| picks));
                 }
-                (_, [only]) => drop(kernels.entry(place.architecture).or_insert_with(|| only.name.clone())),
+                (_, [only]) => {
+                    Arc::make_mut(kernels).entry(place.architecture).or_insert_with(|| only.name.clone());
+                }
                 _ if !has_native => gaps.push(place),
                 // The fitted kernel stays. If a filter left it out, the registry's cost model picks among the others.
                 _ => {}

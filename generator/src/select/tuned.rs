@@ -3,8 +3,9 @@
 //! A tuned problem counts as a row. On an architecture where it has no winner that holds, it gets its untuned kernels.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     path::Path,
+    sync::Arc,
 };
 
 use anyhow::Result;
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     bad_input,
-    catalog::Scope,
+    catalog::{NamedProblem, Scope},
     request::{
         Request,
         filter::Filter,
@@ -45,7 +46,7 @@ pub fn manifest(request: &Request, path: &Path) -> Result<Manifest> {
     whole.rows.extend(entries.iter().filter(|entry| known.insert(entry.choice.problem)).map(|entry| Row {
         name: entry.name.clone(),
         problem: entry.choice.problem,
-        kernels: BTreeMap::new(),
+        kernels: Default::default(),
     }));
     let mut untuned = Request { kernels: String::new(), filter_file: None, ..request.clone() };
     if untuned.backends.is_empty() && entries.iter().any(|entry| backend_of(entry) == Backend::Cutlass) {
@@ -92,9 +93,11 @@ fn winners<'a>(request: &Request, entries: &'a [Entry], path: &Path) -> Result<V
     let as_tuned = |asked: Arch| {
         entries.iter().map(|entry| entry.target).find(|target| target.version == asked.version).unwrap_or(asked)
     };
+    let named = |entry: &Entry| NamedProblem { name: entry.name.clone(), problem: entry.choice.problem };
+    let problems = entries.iter().map(named).collect_vec();
     let scope = Scope {
         full: true,
-        problems: entries.iter().map(|entry| entry.choice.problem).unique().collect(),
+        problems: &problems,
         architectures: request.sorted_architectures().into_iter().map(as_tuned).dedup().collect(),
         ..request.scope()
     };
@@ -152,7 +155,9 @@ impl Whole {
 
     fn award(&mut self, architecture: Arch, choices: &HashMap<Problem, &Choice>) {
         for row in &mut self.rows {
-            row.kernels.extend(choices.get(&row.problem).map(|choice| (architecture, choice.kernel.clone())));
+            if let Some(choice) = choices.get(&row.problem) {
+                Arc::make_mut(&mut row.kernels).insert(architecture, choice.kernel.clone());
+            }
         }
     }
 
@@ -164,10 +169,13 @@ impl Whole {
             return Ok(());
         }
         let request = report::for_rows(untuned, rest.iter().map(|&row| &self.rows[row]));
-        let selection = Selection::of(&Request { architectures: vec![architecture], ..request }, &mut |_| {})?;
+        let request = Request { architectures: vec![architecture], ..request };
+        let selection = Selection::of(&request, &mut |_| {})?;
         self.add_kernels(selection.kernels());
         self.gaps.extend(selection.gaps.iter().map(|gap| Gap { row: rest[gap.row], architecture }));
-        rest.into_iter().zip(selection.rows).for_each(|(row, served)| self.rows[row].kernels.extend(served.kernels));
+        for (row, served) in rest.into_iter().zip(selection.rows) {
+            Arc::make_mut(&mut self.rows[row].kernels).extend(Arc::unwrap_or_clone(served.kernels));
+        }
         Ok(())
     }
 }

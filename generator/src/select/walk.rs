@@ -8,8 +8,8 @@ use crate::{
 };
 
 /// Which of a catalogue's offers were selected, so that they can be walked again without matching names.
-pub struct Walk {
-    pub catalogues: Catalogues,
+pub struct Walk<'a> {
+    pub catalogues: Catalogues<'a>,
     wanted: Option<String>,
     verdicts: Vec<bool>,
     pub count: usize,
@@ -18,15 +18,15 @@ pub struct Walk {
 }
 
 /// What is walked.
-pub struct Catalogues {
-    pub scope: Scope,
+pub struct Catalogues<'a> {
+    pub scope: Scope<'a>,
     backends: Vec<Backend>,
     /// Empty if it is not among the backends.
     native: native::Catalogue,
 }
 
-impl Catalogues {
-    fn new(scope: Scope, backends: Vec<Backend>) -> Self {
+impl<'a> Catalogues<'a> {
+    fn new(scope: Scope<'a>, backends: Vec<Backend>) -> Self {
         let native = if backends.contains(&Backend::Native) { native::Catalogue::new(&scope) } else { <_>::default() };
         Self { scope, backends, native }
     }
@@ -46,10 +46,10 @@ impl Catalogues {
     }
 }
 
-impl Walk {
+impl<'a> Walk<'a> {
     /// Visits each selected name.
     pub fn new(
-        scope: Scope,
+        scope: Scope<'a>,
         backends: Vec<Backend>,
         (include, exclude): &(Filter, Filter),
         visit: &mut dyn FnMut(&str),
@@ -110,7 +110,7 @@ impl Sink for Selector<'_> {
 }
 
 struct Replay<'a> {
-    walk: &'a Walk,
+    walk: &'a Walk<'a>,
     offers: usize,
     count: usize,
     visit: &'a mut dyn FnMut(usize, &dyn Fn() -> Kernel),

@@ -62,7 +62,7 @@ fn names(request: &Request) -> Vec<String> {
 }
 
 fn verdict(request: &Request, name: &str) -> Verdict {
-    let verdict = explain::verdicts(request, name, "absent".as_ref()).unwrap().remove(0);
+    let verdict = explain::Judge::new(request).unwrap().verdicts(name, "absent".as_ref()).unwrap().remove(0);
     assert_eq!(verdict.kernel.name, name);
     verdict
 }
@@ -118,7 +118,8 @@ proptest! {
 #[test]
 fn a_kernel_that_another_target_removes_is_explained() {
     for (architectures, pattern, cause) in [("100a;103a", "sm100*gemm_s8", "103a"), ("110a", "sm100*_4x4x1", "Thor")] {
-        let verdicts = explain::verdicts(&request(architectures, "all"), pattern, "absent".as_ref()).unwrap();
+        let request = request(architectures, "all");
+        let verdicts = explain::Judge::new(&request).unwrap().verdicts(pattern, "absent".as_ref()).unwrap();
         assert!(verdicts.iter().all(|verdict| !verdict.selected && verdict.reasons[0].contains(cause)), "{verdicts:?}");
     }
 }

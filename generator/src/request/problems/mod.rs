@@ -11,24 +11,17 @@ use std::{collections::HashSet, path::Path};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use tilegen_manifest::{ConvKind, Problem};
+use tilegen_manifest::ConvKind;
 
 pub use columns::{COLUMNS, Column};
 pub use limits::check;
 use row::Row;
 use table::Table;
 
+pub use crate::catalog::NamedProblem;
 use crate::{bad_input, input};
 
 pub const MAX_ROWS: usize = 100_000;
-
-/// A row of a problem file, in one conv kind.
-#[derive(Clone, Debug, PartialEq)]
-pub struct NamedProblem {
-    /// The `name` cell, or else `row_1` and so on.
-    pub name: String,
-    pub problem: Problem,
-}
 
 /// What holds for rows that do not say.
 #[derive(Clone, Debug, Default)]

@@ -35,7 +35,7 @@ pub fn missing_operations(request: &Request) -> Vec<String> {
     // Every architecture has GEMMs and 2D convolutions.
     let rare = request.operations.iter().filter(|operation| ![Operation::Gemm, Operation::Conv2d].contains(operation));
     let missing = |&operation: &Operation| {
-        let mut bare = request.scope().architectures;
+        let mut bare = request.sorted_architectures();
         let scope = Scope { operations: vec![operation], full: false, ..request.scope() };
         each_offer(Backend::Cutlass, &scope, |_, kernel| {
             if !bare.is_empty() {

@@ -20,7 +20,7 @@ pub fn names(request: &Request, pattern: &Filter, count: usize) -> Result<Vec<St
     let least = runs.len().div_ceil(3).max(1) as u32;
     let runs = AhoCorasick::builder().ascii_case_insensitive(true).build(runs)?;
     let mut ranking = Ranking { runs, least, count, elsewhere: false, best: BTreeSet::new() };
-    for architectures in [request.scope().architectures, main_architectures()] {
+    for architectures in [request.sorted_architectures(), main_architectures()] {
         let scope = Scope { full: true, architectures, ..request.scope() };
         for backend in request.searched_backends() {
             catalog::enumerate(backend, &scope, &mut ranking);

@@ -25,8 +25,8 @@ pub struct Finding {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Search {
-    scope: Scope,
+pub struct Search<'a> {
+    scope: Scope<'a>,
     backends: Vec<Backend>,
     /// The architectures before any widening.
     requested: Vec<Arch>,
@@ -50,8 +50,8 @@ enum Limit {
     OlderCutlass,
 }
 
-impl Search {
-    pub fn of(request: &Request) -> Self {
+impl<'a> Search<'a> {
+    pub fn of(request: &'a Request) -> Self {
         Self { scope: request.scope(), backends: request.searched_backends(), requested: request.architectures.clone() }
     }
 
@@ -162,7 +162,7 @@ impl Search {
         })
     }
 
-    fn misses(&self, name: &Filter, scope: Scope) -> bool {
+    fn misses(&self, name: &Filter, scope: Scope<'a>) -> bool {
         Self { scope, ..self.clone() }.find(name, 1).is_empty()
     }
 

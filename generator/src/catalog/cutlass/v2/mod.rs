@@ -19,7 +19,7 @@ use crate::catalog::{Scope, Sink};
 pub fn enumerate(scope: &Scope, sink: &mut dyn Sink) {
     // A user's kernel takes the place of a built-in one of the same name.
     let mut taken = HashSet::new();
-    for family in &scope.families {
+    for family in scope.families {
         family.as_row(|family| expand(family, true, scope, sink, |name| taken.insert(name.to_owned())));
     }
     for family in tables::families().filter(|family| scope.full || family.in_default_set) {

@@ -22,7 +22,7 @@ use crate::catalog::{
 
 /// Takes families to the sink.
 pub struct Expander<'a> {
-    pub scope: &'a Scope,
+    pub scope: &'a Scope<'a>,
     sink: &'a mut dyn Sink,
     sieve: Option<Option<Sieve>>,
     /// What the families that are being expanded are compiled for.
@@ -34,7 +34,7 @@ pub struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(scope: &'a Scope, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(scope: &'a Scope<'a>, sink: &'a mut dyn Sink) -> Self {
         Self { scope, sink, sieve: None, targets: Vec::new(), obstacle: None, on_thor: false }
     }
 
