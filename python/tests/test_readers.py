@@ -122,6 +122,58 @@ def test_an_onnx_file_gives_the_same_kind_of_rows(out, onnx_file):
     assert {(row["n"], row["output"]["layout"]) for row in rows} == {(5, "channels_last")}
 
 
+def constant(name, **value):
+    return helper.make_node("Constant", [], [name], **value)
+
+
+SPELLINGS = {
+    "numbers and lists": [
+        constant("pads", value_ints=[0, 0, 1, 0, 0, 0, 2, 3]),
+        helper.make_node("Pad", ["x", "pads"], ["padded"]),
+        constant("six", value_float=6.0),
+    ],
+    "named axes and casts": [
+        constant("pads", value_ints=[0, 1, 3, 2]),
+        constant("axes", value=onnx.numpy_helper.from_array(np.array([-1, 2], np.int32))),
+        helper.make_node("Pad", ["x", "pads", "zero", "axes"], ["padded"]),
+        constant("whole", value_int=6),
+        helper.make_node("CastLike", ["whole", "zero"], ["six"]),
+    ],
+    "computed from shapes": [
+        helper.make_node("Shape", ["x"], ["shape"]),
+        constant("moduli", value_ints=[1, 1, 6, 5]),
+        helper.make_node("Mod", ["shape", "moduli"], ["ends"]),
+        constant("begins", value_ints=[0, 0, 1, 0]),
+        helper.make_node("Concat", ["begins", "ends"], ["pads"], axis=0),
+        helper.make_node("Pad", ["x", "pads"], ["padded"]),
+        constant("threes", value_floats=[3.0, 3.0]),
+        helper.make_node("ReduceSum", ["threes"], ["six"], keepdims=0),
+    ],
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_constant_counts_however_it_is_spelled(out, tmp_path, spelling, is_external):
+    layer = helper.make_node("Conv", ["padded", "w"], ["a"]), helper.make_node("Clip", ["a", "zero", "six"], ["y"])
+    constants = {"w": ones(4, 3, 3, 3), "zero": np.float32(0)}
+    path = save_onnx(tmp_path / "model.onnx", [*SPELLINGS[spelling], *layer], [1, 3, 8, 8], **constants)
+    onnx.save(onnx.load(path), path, save_as_external_data=is_external, size_threshold=0)
+    main([path, "--out", str(out)])
+    assert column(read_back(out), "pad_begin", "pad_end", "activation") == [([0, 1, 0], [0, 2, 3], "relu6")]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_padding_as_pytorch_exports_it(out, tmp_path, rank):
+    pad, layer = getattr(nn, f"ZeroPad{rank}d")((1, 2) * rank), getattr(nn, f"Conv{rank}d")(3, 4, 3)
+    x, path = torch.zeros(1, 3, *[5] * rank), str(tmp_path / "model.onnx")
+    torch.onnx.export(nn.Sequential(pad, layer, nn.ReLU6()), (x,), path, dynamo=False)
+    main([path, "--out", str(out)])
+    begin, end = ([0] * (3 - rank) + [each] * rank for each in (1, 2))
+    assert column(read_back(out), "pad_begin", "pad_end", "activation") == [(begin, end, "relu6")]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

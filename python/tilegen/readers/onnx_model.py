@@ -1,6 +1,5 @@
 """Traces an ONNX model as PyTorch's ops, so that the backend's matching reads it too."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx import Graph
 
+from .onnx_constants import fold_constants
 from .onnx_ops import OPS
 from .tracing import trace
 
@@ -19,26 +19,20 @@ _FLOATS = {
     onnx.TensorProto.FLOAT: torch.float32,
     onnx.TensorProto.DOUBLE: torch.float64,
 }
-# Enough for any padding.
-_LONGEST_LIST = 16
 
 
 def trace_onnx(path: Path, shapes: Mapping[str, Sequence[int]], batch: int, dtype: torch.dtype | None) -> Graph:
     """`shapes` and `batch` give the sizes that the file leaves open, and `dtype` replaces its floating-point types."""
     model = onnx.load(path, load_external_data=False)
     _fix_inputs(model.graph, shapes, batch)
-    graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-    stored = {each.name: each for each in graph.initializer}
-    stored |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
-    types = {each.name: _type_of(each) for each in (*graph.input, *graph.value_info, *graph.output)}
-    types |= {name: (each.data_type, tuple(each.dims)) for name, each in stored.items()}
     tensors = {
         name: torch.empty(shape, dtype=dtype or _FLOATS[element], device="meta")
-        for name, (element, shape) in types.items()
-        if element in _FLOATS and shape is not None
+        for name, (element, shape) in fold_constants(model, path.parent).items()
+        if element in _FLOATS
     }
-    numbers = {name: onnx.numpy_helper.to_array(each).tolist() for name, each in stored.items() if _is_number(each)}
-    return trace(lambda tensors: _run(graph, tensors | numbers), tensors)
+    constants = filter(_is_number, model.graph.initializer)
+    numbers = {each.name: onnx.numpy_helper.to_array(each).tolist() for each in constants}
+    return trace(lambda tensors: _run(model.graph, tensors | numbers), tensors)
 
 
 def _run(graph: onnx.GraphProto, values: dict[str, Any]) -> list[Tensor]:
@@ -80,14 +74,7 @@ def _fix_inputs(graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int]], bat
         each.type.tensor_type.ClearField("shape")
 
 
-def _type_of(value: onnx.ValueInfoProto) -> tuple[int, tuple[int, ...] | None]:
-    tensor = value.type.tensor_type
-    shape = tuple(axis.dim_value for axis in tensor.shape.dim)
-    return tensor.elem_type, shape if tensor.HasField("shape") and all(shape) else None
-
-
 def _is_number(tensor: onnx.TensorProto) -> bool:
-    """Or a short list of whole ones."""
-    is_list = tensor.data_type == onnx.TensorProto.INT64 and math.prod(tensor.dims) <= _LONGEST_LIST
-    is_scalar = tensor.data_type in _FLOATS and not tensor.dims
-    return (is_list or is_scalar) and tensor.data_location != onnx.TensorProto.EXTERNAL
+    """Or a list of whole ones."""
+    is_whole = tensor.data_type in (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+    return is_whole or (tensor.data_type in _FLOATS and not tensor.dims)

@@ -48,9 +48,12 @@ def _convolution(
 def _pad(
     x: Tensor, pads: Any = None, fill: Any = 0, axes: Any = None, *, mode: bytes = b"constant", value: float = 0
 ) -> Any:
-    if mode != b"constant" or axes or not isinstance(pads, list) or isinstance(fill, Tensor) or fill or value:
+    if mode != b"constant" or not isinstance(pads, list) or isinstance(fill, Tensor) or fill or value:
         return None
     rank = x.dim()
+    if axes:
+        places = [axis % rank + side for side in (0, rank) for axis in axes]
+        pads = [pads[places.index(place)] if place in places else 0 for place in range(2 * rank)]
     is_spatial = not any(pads[:2] + pads[rank : rank + 2])
     return _padded(x, pads[2:rank] + pads[rank + 2 :] if is_spatial else pads)
 
