@@ -1,5 +1,6 @@
 """One pass of a convolution, described in PyTorch's terms and translated into tilegen's."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,6 +33,10 @@ def packed_strides(shape: Sequence[int], channels_last: bool) -> Ints:
     return tuple(strides)
 
 
+# For the shapes of real tensors. Symbolic ones cannot be hashed.
+_known_strides = functools.lru_cache(maxsize=4096)(packed_strides)
+
+
 def is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """Whether PyTorch would take a tensor for channels last, which it never does in one dimension."""
     return len(shape) > 3 and strides[1] == 1 and strides[-1] == shape[1] and strides[0] != strides[-1]
@@ -60,7 +65,7 @@ class Operand(NamedTuple):
 
     def arrange(self, tensor: torch.Tensor) -> torch.Tensor:
         """The tensor with these strides, copied if it must be."""
-        strides = self.strides
+        strides = _known_strides(self.shape, self.channels_last)
         if tensor.stride() == strides:
             return tensor
         if self.lies_as(tensor.stride()):

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .torch_convolution import Convolution, Operand
-from .torch_passes import Facts, Settings, backward_passes, forward_pass, gradients, passes_for
+from .torch_convolution import Convolution
+from .torch_passes import Facts, Settings, forward_pass, gradient_operands, gradients, passes_for
 
 _NAME = f"{__package__}::convolution"
 torch.library.define(
@@ -63,10 +63,6 @@ def _described(x: Tensor, weight: Tensor, numbers: Sequence[int]) -> Convolution
     return forward_pass(x_facts, weight_facts, _settings(numbers), None)
 
 
-def _gradient_operands(forward: Convolution) -> list[Operand | None]:
-    return [*(each.operands[2] for each in backward_passes(forward)), None]
-
-
 @torch.library.custom_op(f"{_NAME}_forward", mutates_args=())
 def _forward(x: Tensor, weight: Tensor, bias: Tensor | None, numbers: list[int], always: bool) -> Tensor:
     settings = _settings(numbers)
@@ -87,16 +83,18 @@ def _backward(
     dy: Tensor, x: Tensor, weight: Tensor, numbers: list[int], always: bool, wanted: list[bool]
 ) -> list[Tensor]:
     """The wanted ones among the gradients of the input, the weight and the bias."""
-    forward = _described(x, weight, numbers)
-    fits = (dy.shape, dy.dtype, dy.device) == (forward.output.shape, x.dtype, x.device)
-    passes = passes_for(x, weight, None, _settings(numbers), always) if fits else None
-    pairs = zip(gradients(dy, x, weight, forward, passes, wanted), _gradient_operands(forward), strict=True)
+    passes = passes_for(x, weight, None, _settings(numbers), always)
+    forward = passes.convolution if passes else _described(x, weight, numbers)
+    if (dy.shape, dy.dtype, dy.device) != (forward.output.shape, x.dtype, x.device):
+        passes = None
+    operands = passes.gradient_operands if passes else gradient_operands(forward)
+    pairs = zip(gradients(dy, x, weight, forward, passes, wanted), operands, strict=True)
     return [operand.arrange(each) if operand else each for each, operand in pairs if each is not None]
 
 
 @_backward.register_fake
 def _(dy: Tensor, x: Tensor, weight: Tensor, numbers: list[int], always: bool, wanted: list[bool]) -> list[Tensor]:
-    pairs = zip(_gradient_operands(_described(x, weight, numbers)), wanted, strict=True)
+    pairs = zip(gradient_operands(_described(x, weight, numbers)), wanted, strict=True)
     return [operand.empty(x.device) if operand else dy.new_empty(dy.shape[1]) for operand, want in pairs if want]
 
 

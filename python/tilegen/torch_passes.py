@@ -64,12 +64,18 @@ def backward_passes(forward: Convolution) -> tuple[Convolution, Convolution]:
     return to_input, plain._replace(kind="wgrad", filter=dw)
 
 
+def gradient_operands(forward: Convolution) -> list[Operand | None]:
+    """Those of the input and the weight, and None for the bias's."""
+    return [*(each.operands[2] for each in backward_passes(forward)), None]
+
+
 class Passes:
     """Each plan is made at its first use, and is None if PyTorch has to do the work."""
 
     def __init__(self, convolution: Convolution, gpu: int, always: bool) -> None:
         self.convolution, self._gpu, self._always = convolution, gpu, always
         self.to_input, self.to_weight = backward_passes(convolution)
+        self.gradient_operands = gradient_operands(convolution)
         # The kernel's name and a note, for each conv kind that has been asked for.
         self.outcomes: dict[str, tuple[str | None, str]] = {}
 

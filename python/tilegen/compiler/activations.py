@@ -1,5 +1,6 @@
 """Recognises an activation by its values, however the model spells it and PyTorch decomposes it."""
 
+import functools
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -23,20 +24,25 @@ class Activation(NamedTuple):
 
 def activation_after(start: Node, dtype: torch.dtype) -> Activation | None:
     """The longest run of nodes that is an activation of `start` with a result of `dtype`, and that nothing else reads."""
-    # -1 comes first, for a leaky ReLU's slope.
-    large = torch.logspace(-6, 38, 89, dtype=torch.double, device="cpu")
-    near = torch.linspace(-8, 8, 1025, dtype=torch.double, device="cpu")
-    probes = torch.cat([near.new_tensor([-1, torch.nan]), near, large, -large])
+    probes, known = _probes()
     values = _evaluate(start, probes, (dtype, torch.float32))
     for end in reversed(values):
         if end is start or value(end).dtype != dtype or not _is_sealed(start, end, values):
             continue
         slope = -float(values[end][0])
-        known = {name: function(probes) for name, function in ACTIVATIONS.items()}
         for name, expected in (known | {"leaky_relu": torch.nn.functional.leaky_relu(probes, slope)}).items():
             if torch.allclose(values[end], expected, rtol=1e-6, atol=1e-6, equal_nan=True):
                 return Activation(name, slope if name == "leaky_relu" else 0.0, end)
     return None
+
+
+@functools.cache
+def _probes() -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    """Points, and each activation's values there. -1 comes first, for a leaky ReLU's slope."""
+    large = torch.logspace(-6, 38, 89, dtype=torch.double, device="cpu")
+    near = torch.linspace(-8, 8, 1025, dtype=torch.double, device="cpu")
+    probes = torch.cat([near.new_tensor([-1, torch.nan]), near, large, -large])
+    return probes, {name: function(probes) for name, function in ACTIVATIONS.items()}
 
 
 def _evaluate(start: Node, probes: torch.Tensor, dtypes: Collection[torch.dtype]) -> dict[Node, torch.Tensor]:
