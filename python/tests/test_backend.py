@@ -10,8 +10,8 @@ import pytest
 import tilegen
 import torch
 from helpers import DEVICE, assert_close, images, on_device, results
-from tilegen import torch_device
-from tilegen.compiler import backend, building
+from tilegen import reports, torch_device
+from tilegen.compiler import backend, building, launching
 from tilegen.registry import Registry, RegistryError
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
@@ -179,6 +179,24 @@ def test_training_with_dynamic_sizes_and_checkpoints(launches):
     assert len(notes()) == 6 and launches.call_count == 2 * 7
 
 
+@pytest.mark.parametrize("is_split_off", [False, True])
+def test_wgrad_sums_the_bias_gradient(is_split_off, launches):
+    shared = conv(bias=True)
+    model = on_device(Lambda(lambda x, a, b: b(a(a(x))), shared, conv(bias=True, groups=4)), torch.float)
+    x, cast = images(2, 4, 5, 4, dtype=torch.float), torch.autocast(DEVICE, torch.half, cache_enabled=False)
+    # Inductor does so on a GPU.
+    with mock.patch("torch._inductor.decomposition.is_gpu", return_value=is_split_off):
+        compiled, expected = cast(rewritten(model)), results(model, x, cast(model))
+        assert_close(results(model, x, compiled), expected)
+    assert [entry.note for entry in tilegen.report() if entry.conv_kind == "wgrad"] == ["with bias"] * 3
+    # PyTorch does the same for a size that no kernel takes.
+    launching._resized.cache_clear()
+    with mock.patch.object(launching, "plan_for", return_value="no kernel"):
+        assert_close(results(model, x, compiled), expected)
+    launching._resized.cache_clear()
+    assert launches.call_count == 9
+
+
 def test_an_output_padding_past_the_stride_is_left_to_pytorch(launches):
     model, x = on_device(nn.ConvTranspose2d(4, 4, 3, dilation=2, output_padding=1)), images(2, 4, 5, 4)
     assert_close(results(model, x, rewritten(model)), results(model, x))
@@ -218,17 +236,67 @@ def test_inductor_runs_it_with_new_sizes_weights_and_statistics(launches):
     assert launches.call_count == 2 * 6
 
 
-def test_inductor_trains_it_in_channels_first_and_then_finds_it_cached(launches):
-    model = on_device(nn.Sequential(conv(3, 72), nn.ReLU(), conv(72, 2, 1)), channels_last=False)
+def test_inductor_trains_it_in_channels_first_and_a_warm_start_traces_nothing(launches):
+    model = on_device(nn.Sequential(conv(3, 72, bias=True), nn.ReLU(), conv(72, 2, 1, bias=True)), channels_last=False)
     x = images(2, 3, 5, 4, channels_last=False)
     ours, theirs = results(model, x, torch.compile(model, backend="tilegen", options=ALWAYS)), results(model, x)
     assert_close(ours, theirs)
     assert ours[0].stride() == theirs[0].stride()
     assert launches.call_count == 6
-    torch.compiler.reset()
-    counters.clear()
-    assert_close(results(model, x, torch.compile(model, backend="tilegen", options=ALWAYS)), theirs)
-    assert counters["inductor"]["fxgraph_cache_hit"] == 2 and launches.call_count == 12
+    report = tilegen.report()
+
+    def start_again():
+        torch.compiler.reset()
+        for state in counters, launching._plans, reports.compiled, launches.call_args_list:
+            state.clear()
+        launching._resized.cache_clear()
+        assert_close(results(model, x, torch.compile(model, backend="tilegen", options=ALWAYS)), theirs)
+        assert tilegen.report() == report and len(launches.call_args_list) == 6
+        return counters["aot_autograd"]["autograd_cache_hit"], counters["inductor"]["fxgraph_cache_hit"]
+
+    assert start_again() == (1, 2)
+    # Cached code is not used without its kernels.
+    launching._plans.popitem()[1].registry.path.unlink()
+    assert start_again() == (0, 2)
+
+
+def test_a_failed_build_is_not_remembered(launches):
+    model, x = on_device(conv(2, 3, 1)), images(1, 2, 4, 4).detach()
+    with torch.no_grad():
+        with mock.patch.object(building, "_run", side_effect=building.BuildError("full")), pytest.warns(match="full"):
+            torch.compile(model, backend="tilegen", options=ALWAYS)(x)
+        torch.compiler.reset()
+        assert_close([torch.compile(model, backend="tilegen", options=ALWAYS)(x)], [model(x)])
+    assert launches.call_count == 1
+
+
+def squeeze_and_excite(x, *layers):
+    y = x.mean((2, 3), keepdim=True)
+    for layer in layers:
+        y = layer(y)
+    return x * y.sigmoid()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_small_layers_on_one_pixel_become_sums(dynamic, launches):
+    layers = conv(6, 4, 1, bias=True), nn.SiLU(), nn.ConvTranspose2d(4, 5, 1), nn.Tanh(), conv(5, 6, 1)
+    model, x = on_device(Lambda(squeeze_and_excite, *layers), torch.float), images(3, 6, 5, 4, dtype=torch.float)
+    cast = torch.autocast(DEVICE, torch.half)
+    compiled = rewritten(model, always=False, dynamic=dynamic)
+    assert_close(results(model, x, cast(compiled)), results(model, x, cast(model)))
+    assert not launches.called and ["one pixel" in entry.note for entry in tilegen.report()] == [True] * 9
+
+
+@pytest.mark.parametrize("is_cast", [False, True])
+def test_filters_that_need_a_copy_are_prepared_together(is_cast):
+    model = on_device(network(), torch.float, channels_last=is_cast).eval()
+    x = images(2, 3, 6, 5, dtype=torch.float).detach()
+    spy = mock.patch.object(backend, "rewrite", wraps=backend.rewrite)
+    with torch.no_grad(), torch.autocast(DEVICE, torch.half, enabled=is_cast), spy as rewrite:
+        assert_close([rewritten(model)(x)], [model(x)])
+    [together] = rewrite.call_args.args[0].find_nodes(op="call_function", target=torch.ops.aten._foreach_mul.Scalar)
+    # A 1 x 1 filter lies in both layouts.
+    assert sum(each.meta["val"].dim() == 4 for each in together.args[0]) == (6 if is_cast else 4)
 
 
 def test_a_residual_that_is_read_later_or_belongs_to_the_caller_is_kept():

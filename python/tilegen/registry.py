@@ -55,7 +55,7 @@ class Registry:
     def __init__(self, path: Path | None = None) -> None:
         package = Path(__file__).resolve().parent
         path = path or package.parents[1] / "lib" / f"lib{package.name}.so"
-        prefix = path.stem.removeprefix("lib")
+        self.path, prefix = path, path.stem.removeprefix("lib")
         if not path.is_file():
             raise FileNotFoundError(f"there is no {path}; make it with `tilegen build`")
         functions = ctypes.CFUNCTYPE(ctypes.POINTER(abi.FunctionTable))((f"{prefix}_functions", ctypes.CDLL(str(path))))

@@ -40,8 +40,13 @@ def sums(convolution: Convolution, a: Tensor, b: Tensor) -> Tensor:
 
 
 def fused(convolution: Convolution, a: Tensor, b: Tensor, result: Tensor, *vectors: Tensor | None) -> None:
-    """Does what `Plan.launch` does for fprop and dgrad, and for wgrad without a bias."""
+    """Does what `Plan.launch` does."""
     epilogue, values = convolution.epilogue, sums(convolution, a, b).float()
+    if convolution.kind == "wgrad":
+        result.copy_(values)
+        if (gradient := vectors[0]) is not None:
+            gradient.copy_(a.sum((0, *range(2, a.dim())), dtype=torch.float))
+        return
     bias, scale = (each if each is None else each.view(-1, *[1] * (values.dim() - 2)) for each in vectors)
     if scale is not None:
         values *= scale

@@ -38,14 +38,23 @@ def program() -> Path:
     raise BuildError("there is no `tilegen` program; install the package with pip")
 
 
+def program_stamp() -> tuple[int, int]:
+    """It changes when another program is installed."""
+    status = program().stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def cache() -> Path:
+    return Path(cache_dir(), "tilegen")
+
+
 def build(convolutions: Collection[Convolution], gpu: int) -> Path:
     """Gives the library's path. It is kept in Inductor's cache, in a folder for these convolutions and this program."""
     rows = problem_file({convolution: f"row_{number}" for number, convolution in enumerate(convolutions, 1)})
     tilegen, version = program(), torch_device.architecture(gpu)
     # Plain 90 would compile each kernel a second time, for newer GPUs.
     architecture = "90a" if version == 90 else str(version)
-    status = tilegen.stat()
-    folder = Path(cache_dir(), "tilegen", digest(rows, architecture, status.st_size, status.st_mtime_ns))
+    folder = cache() / digest(rows, architecture, program_stamp())
     library, finished = folder / "emitted/lib/libtilegen_kernels.so", folder / "finished"
     if not (finished.exists() and library.exists()):
         write_atomic(str(folder / "problems.csv"), rows, make_dirs=True)

@@ -25,14 +25,17 @@ class Choice(NamedTuple):
     # None if PyTorch keeps the convolution.
     plan: Plan | None
     note: str
+    # False if the reason may pass, as a lack of memory or of a compiler does.
+    is_final: bool = True
 
 
 def choose(matches: Sequence[Match], gpu: int, always: bool) -> list[Choice]:
     """For each match. If `always`, every one that gets a kernel is taken untimed."""
-    reasons = [None if always else _hopeless(match) or torch_race.obstacle() for match in matches]
+    obstacle = torch_race.obstacle()
+    reasons = [None if always else _hopeless(match) or obstacle for match in matches]
     wanted = dict.fromkeys(match.convolution for match, reason in zip(matches, reasons, strict=True) if not reason)
     if not wanted:
-        return [Choice(None, reason or "") for reason in reasons]
+        return [Choice(None, reason or "", not obstacle) for reason in reasons]
     library = building.build(wanted, gpu)
     registry = Registry(library)
     plans = {convolution: plan_for(registry, convolution, gpu) for convolution in wanted}
@@ -45,8 +48,11 @@ def choose(matches: Sequence[Match], gpu: int, always: bool) -> list[Choice]:
         if always:
             return Choice(plan, "".join(notes))
         if isinstance(times := timings.of(match, plan), str):
-            return Choice(None, times)
-        return Choice(plan, "; ".join([*notes, str(times)])) if times.is_won else Choice(None, f"no faster: {times}")
+            return Choice(None, times, is_final=False)
+        # There is no margin: where the GPU's times are equal, a kernel still takes less of the host's.
+        if times.ours < times.theirs:
+            return Choice(plan, "; ".join([*notes, str(times)]))
+        return Choice(None, f"no faster: {times}")
 
     choices = [
         decide(match, reason or plans[match.convolution]) for match, reason in zip(matches, reasons, strict=True)

@@ -35,8 +35,12 @@ class Tail(NamedTuple):
     negative_slope: float = 0.0
     # The last one after a linear layer, whose product is a matrix.
     reshape: Node | None = None
+    # What a wgrad sums beside its result.
+    bias_gradient: Node | None = None
 
     def epilogue(self) -> Epilogue:
+        if self.bias_gradient:
+            return Epilogue(bias=value(self.bias_gradient).dtype)
         scales = any(step.op in SCALING for step in self.steps)
         shifts = self.bias or any(step.op in SHIFTING for step in self.steps)
         bias = value(self.bias).dtype if self.bias and not self.steps else torch.float32 if shifts else None

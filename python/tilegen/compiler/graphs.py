@@ -1,10 +1,10 @@
-"""Questions about the nodes of a graph of ATen ops, none of which adds a guard on a dynamic size."""
+"""Questions about the nodes of a graph of ATen ops, none of which adds a guard on a dynamic size, and edits."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Node, map_arg
 
 from ..torch_convolution import Ints
 
@@ -12,6 +12,8 @@ aten, prims = torch.ops.aten, torch.ops.prims
 
 CAST = prims.convert_element_type.default
 RESHAPES = (aten.view.default, aten.reshape.default, aten._unsafe_view.default)
+# What says where a node came from and, to the partitioner, whether it is saved or computed again.
+_INHERITED = ("nn_module_stack", "stack_trace", "seq_nr", "partitioner_tag", "recompute", "ac_graph_id", "custom")
 
 
 def value(node: Node) -> torch.Tensor:
@@ -48,6 +50,20 @@ def is_pointwise(node: Node) -> bool:
 
 def is_view(node: Node) -> bool:
     return bool(getattr(node.target, "is_view", False))
+
+
+class Inserter:
+    """Adds nodes at the graph's insertion point, on behalf of `origin`. `tensor` is any of the graph's fake ones."""
+
+    def __init__(self, origin: Node, tensor: Any) -> None:
+        self._origin, self._fake_mode = origin, tensor.fake_mode
+
+    def __call__(self, op: Any, *args: Any, **kwargs: Any) -> Node:
+        node = self._origin.graph.call_function(op, args, kwargs)
+        node.meta.update({key: each for key, each in self._origin.meta.items() if key in _INHERITED})
+        with self._fake_mode:
+            node.meta["val"] = op(*map_arg(args, value), **kwargs)
+        return node
 
 
 def erase_unused(node: Node) -> None:

@@ -1,4 +1,4 @@
-"""The op that stands for a kernel in a graph, and what the compiled code calls for it."""
+"""The ops that stand for a kernel in a graph, and what the compiled code calls for them."""
 
 import functools
 from collections.abc import Sequence
@@ -84,3 +84,20 @@ def fused_convolution(
 
 fused_convolution.register_fake(lambda a, *others: _empty_result(a, *others[-3:]))
 OP = torch.ops.tilegen.fused_convolution.default
+
+
+def _empty_bias(weight: Tensor, key: str) -> Tensor:
+    return weight.new_empty(weight.shape[0], dtype=convolution_of(key).epilogue.bias)
+
+
+@torch.library.custom_op("tilegen::parameter_gradients", mutates_args=())
+def parameter_gradients(dy: Tensor, x: Tensor, weight: Tensor, order: list[int], key: str) -> tuple[Tensor, Tensor]:
+    """A wgrad that gives the bias's gradient too."""
+    bias = _empty_bias(weight, key)
+    return OP(dy, x, bias, None, None, weight, order, key), bias
+
+
+parameter_gradients.register_fake(
+    lambda dy, x, weight, order, key: (_empty_result(dy, weight, order, key), _empty_bias(weight, key))
+)
+GRADIENTS_OP = torch.ops.tilegen.parameter_gradients.default

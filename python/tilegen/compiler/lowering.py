@@ -1,4 +1,4 @@
-"""Teaches Inductor the op. Its code then calls `launch` with no dispatcher between, on buffers that it has planned."""
+"""Teaches Inductor the ops. Its code then calls `launch` with no dispatcher between, on buffers that it has planned."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from torch._inductor.virtualized import V
 
 from ..torch_convolution import packed_strides
 from .epilogues import may_overwrite
-from .launching import OP, convolution_of, launch
+from .launching import GRADIENTS_OP, OP, convolution_of, launch
 
 
 def _call(a: Tensor, b: Tensor, *vectors: Tensor, key: str, has_bias: bool, has_scale: bool, out: Tensor) -> None:
@@ -28,23 +28,41 @@ def _packed(tensor: Any, channels_last: bool = False) -> Any:
     return ir.ExternKernel.require_exact_strides(tensor, packed_strides(tensor.get_size(), channels_last))
 
 
-@lowering.register_lowering(OP, type_promotion_kind=None)
-def _lower(a: Any, b: Any, bias: Any, scale: Any, residual: Any, like: Any, order: list[int], key: str) -> Any:
-    first, second, result = convolution_of(key).operands
-    node, device = V.graph.current_node, a.get_device()
+def _arguments(a: Any, b: Any, bias: Any, scale: Any, key: str) -> tuple[list[Any], dict[str, Any]]:
+    first, second, _ = convolution_of(key).operands
     inputs = [_packed(a, first.channels_last), _packed(b, second.channels_last)]
     inputs += [_packed(vector) for vector in (bias, scale) if vector is not None]
-    settings = {"key": key, "has_bias": bias is not None, "has_scale": scale is not None}
+    return inputs, {"key": key, "has_bias": bias is not None, "has_scale": scale is not None}
+
+
+def _kernel(inputs: list[Any], settings: dict[str, Any], fake_result: Tensor) -> Any:
+    result, shape = convolution_of(settings["key"]).operands[2], ir.convert_shape_to_inductor(fake_result.shape)
+    layout = ir.FixedLayout(fake_result.device, result.dtype, shape, packed_strides(shape, result.channels_last))
+    return ir.ExternKernelOut(layout, inputs, kwargs=settings, python_kernel_name="extern_kernels.tilegen")
+
+
+def _overwrites(kernel: Any, buffer: Any) -> None:
+    kernel.mutation_outputs = [ir.MutationOutput(ir.NoneLayout(device=buffer.get_device()), buffer, kernel)]
+
+
+@lowering.register_lowering(OP, type_promotion_kind=None)
+def _lower(a: Any, b: Any, bias: Any, scale: Any, residual: Any, like: Any, order: list[int], key: str) -> Any:
+    node, (inputs, settings) = V.graph.current_node, _arguments(a, b, bias, scale, key)
     if residual is None:
-        shape = ir.convert_shape_to_inductor(node.meta["val"].shape)
-        layout = ir.FixedLayout(device, result.dtype, shape, packed_strides(shape, result.channels_last))
-        kernel = ir.ExternKernelOut(layout, inputs, kwargs=settings, python_kernel_name="extern_kernels.tilegen")
-        return ir.TensorBox.create(kernel)
+        return ir.TensorBox.create(_kernel(inputs, settings, node.meta["val"]))
     # The kernel adds what its result holds.
     is_free = node.args.count(node.args[4]) == 1 and may_overwrite(node.args[4], node, (OP,))
-    out = _packed(residual if is_free else lowering.clone(residual), result.channels_last)
-    inputs = ir.ExternKernel.unwrap_storage([out, *inputs])
-    nothing = ir.NoneLayout(device=device)
+    out = _packed(residual if is_free else lowering.clone(residual), convolution_of(key).operands[2].channels_last)
+    inputs, nothing = ir.ExternKernel.unwrap_storage([out, *inputs]), ir.NoneLayout(device=a.get_device())
     writer = ir.ExternKernelAlloc(nothing, inputs, kwargs=settings, python_kernel_name="extern_kernels.tilegen_")
-    writer.mutation_outputs = [ir.MutationOutput(nothing, inputs[0], writer)]
+    _overwrites(writer, inputs[0])
     return out
+
+
+@lowering.register_lowering(GRADIENTS_OP, type_promotion_kind=None)
+def _lower_gradients(dy: Any, x: Any, weight: Any, order: list[int], key: str) -> tuple[Any, Any]:
+    fake_weight, fake_bias = V.graph.current_node.meta["val"]
+    bias = lowering.empty_strided(weight.get_size()[:1], [1], dtype=fake_bias.dtype, device=fake_bias.device)
+    kernel = _kernel(*_arguments(dy, x, bias, None, key), fake_weight)
+    _overwrites(kernel, kernel.inputs[2])
+    return ir.TensorBox.create(kernel), bias

@@ -129,11 +129,21 @@ class _Layer:
             else:
                 yield self._match("dgrad", dy, self.weight, Tail(dx), like=self.x)
         if dw := gradients.get(1):
-            # Autocast's gradients end as floats.
-            cast = sole_user(dw)
-            end = cast if cast and cast.target is CAST and cast.args[1] is torch.float32 else dw
+            end = _as_floats(dw)
             a, b = (x, dy) if self.transposed else (dy, x)
-            yield self._match("wgrad", a, b, Tail(end), pads, like=self.weight)
+            yield self._match(
+                "wgrad", a, b, Tail(end, bias_gradient=self._bias_gradient(dy, gradients, end)), pads, like=self.weight
+            )
+
+    def _bias_gradient(self, dy: Node, gradients: dict[Any, Node], weight_gradient: Node) -> Node | None:
+        """Unless it is read before the weight's is computed."""
+        # On a GPU, Inductor has taken it out of the backward op.
+        before, axes = self.node.prev, [0, *range(2, 2 + self.rank)]
+        is_sum = before.target is aten.sum.dim_IntList and before.args == (dy, axes) and not before.kwargs
+        if self.transposed or not (sums := before if is_sum else gradients.get(2)):
+            return None
+        end = _as_floats(sums)
+        return end if all(user > weight_gradient for user in end.users) else None
 
     def _unpadded(self) -> tuple[Node, Ints]:
         """The input before any zero padding of its own, and that padding as `pad` takes it."""
@@ -187,6 +197,12 @@ def _linear(node: Node) -> Match | None:
     tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32" and rounds_to_tf32(dtype, (k, c), 1, gpu)
     convolution = Convolution("fprop", a, b, y, Geometry((1, 1), (0, 0), (0, 0), (1, 1)), tf32, tail.epilogue())
     return Match(_name(node, weight), convolution, node, x, weight, tail)
+
+
+def _as_floats(gradient: Node) -> Node:
+    """Autocast's gradients end as floats."""
+    cast = sole_user(gradient)
+    return cast if cast and cast.target is CAST and cast.args[1] is torch.float32 else gradient
 
 
 def _layout(node: Node) -> tuple[Ints, Ints]:

@@ -1,5 +1,6 @@
 """Puts the op in place of matched convolutions and all that they absorb."""
 
+import math
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -9,17 +10,32 @@ from torch.fx import Graph, Node, map_arg
 
 from ..torch_convolution import axis_order
 from .epilogues import SCALING
-from .graphs import CAST, aten, constants, erase_unused, hints, is_pointwise, is_tensor, is_view, value
-from .launching import OP
+from .gathering import gather_parameters
+from .graphs import CAST, Inserter, aten, constants, erase_unused, hints, value
+from .launching import GRADIENTS_OP, OP
 from .matching import Match
 
-# What says where a node came from and, to the partitioner, whether it is saved or computed again.
-_INHERITED = ("nn_module_stack", "stack_trace", "seq_nr", "partitioner_tag", "recompute", "ac_graph_id", "custom")
+# Up to so many products, multiplying takes less time than starting a matrix product and then a kernel for its epilogue.
+_MOST_SUMMED_PRODUCTS = 1 << 22
 
 
-def rewrite(graph: Graph, taken: Iterable[tuple[Match, str]]) -> None:
-    """Each match comes with its plan's key."""
+def is_small_sum(match: Match) -> bool:
+    """Whether it is a small layer on images of one pixel, as in a squeeze-and-excite block."""
+    convolution, geometry = match.convolution, match.convolution.geometry
+    ones = (1,) * len(geometry.stride)
+    return (
+        not match.is_linear
+        and all(constants(value(each).shape[2:]) == ones for each in (match.a, match.b, match.tail.end))
+        and (geometry.groups, *geometry.pad_begin, *geometry.pad_end) == (1, *[0] * 2 * len(ones))
+        and convolution.input.shape[0] * math.prod(convolution.filter.shape) <= _MOST_SUMMED_PRODUCTS
+    )
+
+
+def rewrite(graph: Graph, taken: Iterable[tuple[Match, str]], summed: Iterable[Match]) -> None:
+    """Each match that is `taken` comes with its plan's key. Those that are `summed` become reductions."""
     rewriter = _Rewriter(graph)
+    for match in summed:
+        rewriter.sum(match)
     for match, key in taken:
         rewriter.replace(match, key)
     rewriter.finish()
@@ -29,15 +45,13 @@ class _Rewriter:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._replaced: dict[Node, Node] = {}
-        self._vectors: list[Node] = []
-        self._match: Match
+        self._inserter: Inserter
 
     def replace(self, match: Match, key: str) -> None:
         end, result = match.tail.end, match.convolution.operands[2]
-        self._match = match
+        self._inserter = Inserter(match.node, value(match.a))
         with self._graph.inserting_before(end):
             vectors = self._bias_and_scale(match)
-            self._vectors += filter(None, vectors)
             if match.is_linear:
                 x = self._call(aten.permute.default, self._unsqueezed(match.a, 0, 0), [0, 3, 1, 2])
                 weight = self._unsqueezed(self._call(aten.permute.default, match.b, [1, 0]), 2, 3)
@@ -46,18 +60,42 @@ class _Rewriter:
             else:
                 # The model may count on the strides of what it computes, but nothing counts on a gradient's.
                 order = list(axis_order(len(result.shape), result.channels_last)) if match.like else _order(end)
-                new = self._call(OP, match.a, match.b, *vectors, match.tail.residual, match.like, order, key)
-        end.replace_all_uses_with(new)
-        self._replaced[end] = new
+                if bias_gradient := match.tail.bias_gradient:
+                    both = self._call(GRADIENTS_OP, match.a, match.b, match.like, order, key)
+                    new = self._call(operator.getitem, both, 0)
+                    self._swap(bias_gradient, self._call(operator.getitem, both, 1))
+                else:
+                    new = self._call(OP, match.a, match.b, *vectors, match.tail.residual, match.like, order, key)
+        self._swap(end, new)
+
+    def sum(self, match: Match) -> None:
+        """Inductor fuses a reduction with the casts, the bias and the activation around it."""
+        end, kind, bias = match.tail.end if match.like else match.node, match.convolution.kind, match.tail.bias
+        self._inserter = Inserter(match.node, value(match.a))
+        with self._graph.inserting_before(end):
+            a, b = (self._floats(each) for each in (match.a, match.b))
+            # The products' axes are the batch, K and C.
+            a, b = self._unsqueezed(a, 1 if kind == "fprop" else 2), self._unsqueezed(b, 1 if kind == "wgrad" else 0)
+            axis = ("wgrad", "dgrad", "fprop").index(kind)
+            sums = self._call(aten.sum.dim_IntList, self._call(aten.mul.Tensor, a, b), [axis])
+            if bias:
+                bias = self._unsqueezed(self._floats(bias), *[1] * (value(end).dim() - 2))
+                sums = self._call(aten.add.Tensor, sums, bias)
+            new = sums if value(end).dtype is torch.float32 else self._call(CAST, sums, value(end).dtype)
+        self._swap(end, new)
 
     def finish(self) -> None:
-        for end in reversed(self._replaced):
+        for end in sorted(self._replaced, reverse=True):
             erase_unused(end)
         for node in self._graph.find_nodes(op="call_function", target=aten.convolution_backward.default):
             used = {user.args[1] for user in node.users}
             node.update_arg(len(node.args) - 1, [index in used for index in range(3)])
         if not any(node.meta.get("partitioner_tag") == "is_backward" for node in self._graph.nodes):
-            self._gather_vectors()
+            gather_parameters(self._graph)
+
+    def _swap(self, old: Node, new: Node) -> None:
+        old.replace_all_uses_with(new)
+        self._replaced[old] = new
 
     def _bias_and_scale(self, match: Match) -> tuple[Node | None, Node | None]:
         tail, epilogue = match.tail, match.convolution.epilogue
@@ -77,28 +115,10 @@ class _Rewriter:
         return bias, scale
 
     def _vector(self, node: Node) -> Node:
-        flat = self._call(aten.reshape.default, node, [-1])
-        return flat if value(flat).dtype is torch.float32 else self._call(CAST, flat, torch.float32)
+        return self._floats(self._call(aten.reshape.default, node, [-1]))
 
-    def _gather_vectors(self) -> None:
-        """Computes all scales and biases first, as one foreach op. Inductor would launch a kernel for each layer."""
-        early: dict[Node, None] = {}
-        for node in self._graph.nodes:
-            if _is_light_vector(node) and set(node.all_input_nodes) <= early.keys():
-                early[node] = None
-        vectors = [node for node in dict.fromkeys(self._vectors) if node in early and is_pointwise(node)]
-        if len(vectors) < 2:
-            return
-        first = next(node for node in self._graph.nodes if node.op != "placeholder" and node not in early)
-        for node in early:
-            if node > first:
-                first.prepend(node)
-        with self._graph.inserting_before(first):
-            together = self._call(aten._foreach_mul.Scalar, vectors, 1)
-            for index, vector in enumerate(vectors):
-                vector.replace_all_uses_with(
-                    self._call(operator.getitem, together, index), lambda user: user.target is OP
-                )
+    def _floats(self, node: Node) -> Node:
+        return node if value(node).dtype is torch.float32 else self._call(CAST, node, torch.float32)
 
     def _unsqueezed(self, node: Node, *axes: int) -> Node:
         for axis in axes:
@@ -111,21 +131,7 @@ class _Rewriter:
         return self._call(aten.reshape.default, node, last.args[1] if last else [-1, value(node).shape[-1]])
 
     def _call(self, op: Any, *args: Any, **kwargs: Any) -> Node:
-        args = map_arg(args, lambda node: self._replaced.get(node, node))
-        node = self._graph.call_function(op, args, kwargs)
-        node.meta.update({key: each for key, each in self._match.node.meta.items() if key in _INHERITED})
-        with value(self._match.a).fake_mode:
-            node.meta["val"] = op(*map_arg(args, value), **kwargs)
-        return node
-
-
-def _is_light_vector(node: Node) -> bool:
-    """Whether the node is a vector that is given, or that fuses into the kernel that reads it."""
-    shape = constants(value(node).shape) if is_tensor(node) else None
-    is_given = node.op in ("placeholder", "get_attr") or node.target is aten.full.default
-    return (
-        shape is not None and sum(size > 1 for size in shape) <= 1 and (is_given or is_pointwise(node) or is_view(node))
-    )
+        return self._inserter(op, *map_arg(args, lambda node: self._replaced.get(node, node)), **kwargs)
 
 
 def _order(node: Node) -> list[int]:
