@@ -381,14 +381,34 @@ def test_cuda_graphs_and_freezing(options):
     assert len(notes()) == 6
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("has_graphs", [False, True])
+def test_inductor_trains_it_under_autocast_with_checkpoints(has_graphs):
+    layers = nn.Sequential(conv(3, 4, bias=True), nn.SiLU(), conv(groups=4), nn.SiLU())
+    model = Lambda(lambda x, a, b: b(checkpoint(a, x, use_reentrant=False)), layers, conv(bias=True))
+    model, cast = on_device(model, torch.float), torch.autocast(DEVICE, torch.half)
+    compiled = torch.compile(
+        model, backend="tilegen", fullgraph=True, options=ALWAYS | {"triton.cudagraphs": has_graphs}
+    )
+    counters.clear()
+    for _ in range(4):
+        x = images(2, 3, 6, 5, dtype=torch.float)
+        assert_close(results(model, x, cast(compiled)), results(model, x, cast(model)))
+        for parameter in model.parameters():
+            parameter.data.mul_(1.1)
+    assert len(notes()) == 9 and not counters["inductor"]["cudagraph_skips"]
+
+
 def test_distributed_data_parallel(tmp_path):
     torch.distributed.init_process_group("gloo", init_method=(tmp_path / "store").as_uri(), rank=0, world_size=1)
     try:
-        model, x = on_device(Lambda(lambda x, a, b: b(a(x)), conv(), conv())), images(2, 4, 5, 4)
+        # A parameter that fills a bucket, at which Dynamo splits the graph.
+        model = Lambda(lambda x, a, large, b: b(a(x) + large.weight[0]), conv(), nn.Embedding(1 << 17, 4), conv())
+        model, x = on_device(model), images(2, 4, 5, 4)
         parallel = nn.parallel.DistributedDataParallel(copy.deepcopy(model))
         for forward in model, torch.compile(parallel, backend="tilegen", options=ALWAYS):
             forward(x).sum().backward()
         assert_close(*([each.grad for each in side.parameters()] for side in (parallel, model)))
-        assert len(notes()) == 6
+        assert len(notes()) == 6 and [entry.conv_kind for entry in tilegen.report()[::3]] == ["fprop"] * 2
     finally:
         torch.distributed.destroy_process_group()
