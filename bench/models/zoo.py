@@ -1,11 +1,11 @@
 """The models, with random weights, and the shapes of their inputs."""
 
-import importlib
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+import torchvision
 from torch import Tensor, nn
 
 
@@ -70,7 +70,7 @@ def depthwise_3d() -> nn.Module:
 
 
 def _torchvision(name: str) -> tuple[Callable[[], nn.Module], tuple[int, ...]]:
-    return lambda: importlib.import_module("torchvision.models").get_model(name), (64, 3, 224, 224)
+    return lambda: torchvision.models.get_model(name), (64, 3, 224, 224)
 
 
 # The geometric mean is over these.
