@@ -75,9 +75,12 @@ pub fn output_size(layer: &Problem) -> [u64; 3] {
 /// Rows are cut into equal strips, which pass `widest` only if there are few rows to stack. The second is for tuning.
 pub fn strip_widths(layer: &Problem, widest: u64) -> [u32; 2] {
     let [_, height, width] = output_size(layer);
+    let cut_into = |strips: u64| width.div_ceil(strips).next_multiple_of(if strips == 1 { 4 } else { 16 });
     let fewest = width.div_ceil(if height < 4 { 1024 } else { widest });
-    [fewest, if width > 32 { 2 * fewest } else { 1 }]
-        .map(|strips| width.div_ceil(strips).next_multiple_of(if strips == 1 { 4 } else { 16 }) as u32)
+    // One more strip may round up less. This is the cost by which the registry chooses.
+    let cost = |strip: u64| width.div_ceil(strip).saturating_mul(strip + 16);
+    let likeliest = std::cmp::min_by_key(cut_into(fewest), cut_into(fewest + 1), |&strip| cost(strip));
+    [likeliest, cut_into(if width > 32 { 2 * fewest } else { 1 })].map(|strip| strip as u32)
 }
 
 /// For a kernel that is compiled for the layer's channels: the fewer those are, the more it gains from that.

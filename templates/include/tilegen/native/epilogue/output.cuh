@@ -38,7 +38,7 @@ class OutputWriter {
         result_(static_cast<char*>(conv.arguments.result) + first_channel * conv.output.c * kBytes) {
     const uint32_t alignment = uintptr_t(result_) / kBytes | conv.output.h | conv.problem.k;
     is_odd_ = conv.geometry.planar_output && (uintptr_t(result_) / kBytes | conv.output.h) % 2 != 0;
-    vectors_ = !conv.geometry.planar_output && alignment % kVector == 0;
+    vector_ = conv.geometry.planar_output ? 1 : lowest_bit(alignment | kVector);
   }
 
   TILEGEN_DEVICE char* pixel_at(int n, int z, int y, int x) const {
@@ -118,7 +118,7 @@ class OutputWriter {
 #pragma unroll
     for (int i = 0; i < 2 * kMine; ++i) values[i] = accumulator(i / kMine, i % kMine);
     epilogue().template apply<kVector>(
-        values, [&](int i) { return factors_of(pair.channel, i % kMine); }, pair, vectors_);
+        values, [&](int i) { return factors_of(pair.channel, i % kMine); }, pair, vector_ == kVector);
     store(pair, values);
   }
 
@@ -159,17 +159,10 @@ class OutputWriter {
       pair.template each_element<size.value>(
           [&](int i, char* at, bool exists) { store_global(at, pack_all<kType, size.value>(values + i), exists); });
     };
-    // Channel counts such as 18 and 20 still allow shorter vectors.
-    const auto allows = [&](int size) {
-      const uint32_t elements =
-          (uintptr_t(pair.first[0]) | uintptr_t(pair.first[1])) / kBytes | pair.channels[0] | pair.channels[1];
-      return size < kVector && !conv_.geometry.planar_output && elements % size == 0;
-    };
-    if (vectors_) {
+    if (vector_ == kVector) {
       store_vectors(Constant<kVector>{});
-    } else if (allows(4)) {
-      store_vectors(Constant<lesser(kVector, 4)>{});
-    } else if (allows(2)) {
+    } else if (vector_ > 1) {
+      // Channel counts such as 18 and 20 still allow pairs.
       store_vectors(Constant<2>{});
     } else if (side_by_side) {
       pair.template each_element<1, kMine>([&](int i, char* at, bool exists) {
@@ -185,7 +178,8 @@ class OutputWriter {
   Shared factors_;
   int first_channel_, channels_;
   char* result_;
-  bool vectors_, is_odd_;
+  int vector_;  // the channels that lie side by side and are aligned
+  bool is_odd_;
 };
 
 }  // namespace tilegen::native

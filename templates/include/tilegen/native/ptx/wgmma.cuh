@@ -7,7 +7,7 @@
 namespace tilegen::native {
 
 // What the tensor cores know a place in a panel by. It grows by one for each 16 bytes.
-TILEGEN_DEVICE uint32_t panel_handle(Shared at) { return uniform(detail::address(at) >> 4 | 1 << 16); }
+TILEGEN_DEVICE uint32_t panel_handle(Shared at) { return detail::address(at) >> 4 | 1 << 16; }
 
 // The operands that hold the sums of so many columns, in the instruction's text and in its list.
 #define TILEGEN_TEXT_16 "%2,%3,%4,%5,%6,%7,%8,%9"

@@ -76,9 +76,10 @@ class SlidingDgrad {
 #pragma unroll 1
     do {
       const Stage stage = pipeline.next();
+      // Worked out before the wait, so that nothing stands between that and the MMA.
+      const Shared a = uniform(stage.buffer + warpgroup * 64 * kPanelBytes), b = uniform(filter);
       mbarrier_wait(kTrails && warpgroup > 0 ? begun(stage) : stage.settled(), stage.parity);
-      accumulator.template start<Plan::kSliceSteps>(stage.buffer + warpgroup * 64 * kPanelBytes, filter,
-                                                    cells_.w.lags(), cells_.w.lag_step(), warpgroup * 64);
+      accumulator.template start<Plan::kSliceSteps>(a, b, cells_.w.lags(), cells_.w.lag_step(), warpgroup * 64);
       if (kTrails && warpgroup == 0) mbarrier_arrive(begun(stage));
       accumulator.finish_earlier();
       if (filter != Plan::kPanels) last.release();

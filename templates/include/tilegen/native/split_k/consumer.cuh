@@ -40,20 +40,22 @@ class SplitKConsumer {
     const auto settle = [&](Shared stage, const Note& note) { loader_.settle(stage, note); };
     pipeline.consume<Note>(loader_.settles(), settle, [&](Shared stage, const Note& note) {
       fence_proxy_async();
-      const int pixels = is_idle ? 0 : uniform(note.pixels), panels = ceil_div(pixels, Plan::kPanelPixels);
-#pragma unroll 1
-      for (; panel < panels; panel += pixel_warpgroups) {
-        const Shared table =
-            panel + 1 < panels ? note.table + panel * 2 * Plan::kPanelPixels : stage + plan_.last_table;
-        const Panel mine = {stage, stage + panel * Plan::kPanelSize, table, pixels - panel * Plan::kPanelPixels};
+      const int pixels = is_idle ? 0 : uniform(note.pixels), whole = uint32_t(pixels) / Plan::kPanelPixels;
+      const auto multiply_panel = [&](auto is_whole) {
+        const Panel mine = {stage, stage + panel * Plan::kPanelSize, note.table + panel * 2 * Plan::kPanelPixels,
+                            pixels - panel * Plan::kPanelPixels};
         if (plan_.is_transposed()) {
-          multiply<Plan::kCanTranspose>(accumulator, rows, mine);
+          multiply<Plan::kCanTranspose, is_whole.value>(accumulator, rows, mine);
         } else {
-          multiply<false>(accumulator, rows, mine);
+          multiply<false, is_whole.value>(accumulator, rows, mine);
         }
-      }
+        panel += pixel_warpgroups;
+      };
+#pragma unroll 1
+      while (panel < whole) multiply_panel(Constant<true>{});
       accumulator.finish();
-      panel -= panels;
+      if (panel * Plan::kPanelPixels < pixels) multiply_panel(Constant<false>{}), accumulator.finish();
+      panel -= ceil_div(pixels, Plan::kPanelPixels);
     });
     return accumulator;
   }
@@ -74,13 +76,13 @@ class SplitKConsumer {
     int pixels;  // from its first to the tile's last
   };
 
-  template <bool Transposed>
+  template <bool Transposed, bool IsWhole>
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows],
                                const Panel& panel) const {
-    const auto add_batch = [&](int first, bool may_end) {
+    const auto add_batch = [&](int first) {
       const auto load = [&](int step, int quad_lane) {
         const Gathered gathered = gather(rows, panel, first + step, quad_lane);
-        return may_end ? cleared(gathered, panel.pixels - (first + step) * Plan::kStepPixels, quad_lane) : gathered;
+        return IsWhole ? gathered : cleared(gathered, panel.pixels - (first + step) * Plan::kStepPixels, quad_lane);
       };
       const auto start = [&](auto fragment) {
         accumulator.template start<kBatch, Transposed>(fragment, panel.gradient, first);
@@ -98,19 +100,9 @@ class SplitKConsumer {
         if constexpr (kBytes == 4) accumulator.finish();
       }
     };
-    constexpr int kBatchPixels = kBatch * Plan::kStepPixels;
-    const int pixels = lesser(panel.pixels, int(Plan::kPanelPixels));
-    if constexpr (Accumulator::kUnit == Unit::kFma) {
-#pragma unroll 1
-      for (int step = 0; step * kBatchPixels < pixels; ++step) add_batch(step, true);
-    } else {
-#pragma unroll
-      for (int batch = 0; batch < kPanelSteps / kBatch; ++batch) {
-        if (pixels < (batch + 1) * kBatchPixels) break;
-        add_batch(batch * kBatch, false);
-      }
-      if (uint32_t(pixels) % kBatchPixels != 0) add_batch(uint32_t(pixels) / kBatchPixels * kBatch, true);
-    }
+    const int steps = IsWhole ? kPanelSteps : ceil_div(panel.pixels, Plan::kStepPixels);
+#pragma unroll(IsWhole && Accumulator::kUnit != Unit::kFma ? kPanelSteps : 1)
+    for (int first = 0; first < steps; first += kBatch) add_batch(first);
   }
 
   TILEGEN_DEVICE Gathered gather(const Row (&rows)[Accumulator::kRows], const Panel& panel, int step,
@@ -128,7 +120,6 @@ class SplitKConsumer {
 
   // All but a step's first so many pixels. Their gradient is zero, but a zero times an infinity is NaN.
   TILEGEN_DEVICE Gathered cleared(Gathered step, int pixels, int quad_lane) const {
-    if (Accumulator::kUnit == Unit::kFma && pixels >= Plan::kStepPixels) return step;
     const int left = pixels - int(plan_.pixel_at(anew(quad_lane) * kPixels));
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {

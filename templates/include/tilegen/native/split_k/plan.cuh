@@ -7,7 +7,7 @@
 
 namespace tilegen::native {
 
-// A stage holds a tile's output gradient in panels, its input, a word of ones, and tables of its pixels' places.
+// A stage holds a tile's output gradient in panels, its input, a word of ones, and a table of its pixels' places.
 // The input is a patch if it can be. A part of the slots needs only a band of the
 // filter's rows there. Failing that, each pixel has a row, with those of its taps that the block works on.
 template <class Spec>
@@ -36,7 +36,7 @@ struct SplitKPlan {
   bool has_patch = true;
   int filter_rows, bands = 1;
   int rows = 0;  // of a tile
-  Shared input = 0, ones = 0, last_table = 0, table = 0;
+  Shared input = 0, ones = 0, table = 0;
 
   TILEGEN_CONSTEXPR SplitKPlan(const Geometry& geometry, int width)
       : window{geometry, kBytes}, filter_rows(geometry.filter.h) {
@@ -56,9 +56,10 @@ struct SplitKPlan {
     stage.take(ceil_div(rows * window.width + skew_pixels(), kPanelPixels) * kPanelSize);
     input = stage.take(input_bytes(window, rows));
     ones = stage.take(16);
-    last_table = stage.take(2 * kPanelPixels);
-    table = stage.take(2 * rows * window.width);
+    table = stage.take(2 * table_entries());
   }
+
+  TILEGEN_CONSTEXPR int table_entries() const { return round_up(rows * window.width, kPanelPixels); }
 
   static TILEGEN_CONSTEXPR int unit() {
     if constexpr (Spec::kFixed) return SplitKPlan(Spec::geometry(), Spec::kStripWidth).window.unit;
@@ -142,8 +143,7 @@ struct SplitKPlan {
     rows = window.fit(width, has_patch && !is_one_row, [&](const Window& it) {
       const int row_bytes = it.width * kPixelBytes, first = input_bytes(it, 1), step = input_bytes(it, 2) - first;
       // The last panel may be all but empty, and the table's places have 16 bits.
-      const int spare =
-          kStageBytes - 16 - 2 * kPanelPixels - (kPanelPixels - 1 + skew_pixels()) * kPixelBytes - row_bytes - first;
+      const int spare = kStageBytes - 16 - (kPanelPixels - 1 + skew_pixels()) * kPixelBytes - row_bytes - first;
       return spare < 0 || first > 0xffff ? 0 : lesser(spare / (row_bytes + step), (0xffff - first) / step) + 1;
     });
     if (is_one_row && has_patch) rows = lesser(rows, 1);

@@ -30,17 +30,16 @@ class SplitKProducer {
   // Where in a stage the pixels' places count from.
   TILEGEN_DEVICE Shared origin() const { return plan_.has_patch ? loader_.origin(plan_.input) : plan_.input; }
 
-  // The consumers' first task. A table serves every tile of a strip's width, but for its last panel. The first stage
-  // keeps that of most strips, and the second that of the last.
+  // The consumers' first task. A table serves every tile of a strip's width. The first stage keeps that of most
+  // strips, and the second that of the last.
   TILEGEN_DEVICE void stage_tables() const {
     const Strips strips(size().w, window());
-    const int entries = plan_.rows * plan_.window.width;
 #pragma unroll 1
     for (int i = 0; i < 2; ++i) {
       const int width = i == 0 ? strips.width : strips.last_width;
-      const Tile tile = {0, 0, 0, 0, entries, width, Divisor(width)};
+      const Tile tile = {0, 0, 0, 0, plan_.rows, width, Divisor(width)};
 #pragma unroll 1
-      for (int entry = thread_index(); entry < entries; entry += 32 * kConsumerWarps) {
+      for (int entry = thread_index(); entry < plan_.table_entries(); entry += 32 * kConsumerWarps) {
         store_shared<2>(plan_.table + i * Plan::kStageBytes + 2 * entry, {place_at(entry, tile)});
       }
     }
@@ -66,11 +65,7 @@ class SplitKProducer {
         skew = request_gradient(stage.buffer, tile, first_channel);
         cp_async_mbarrier_arrive(stage.full());
       }
-      const int mine = thread_index() % kWarpgroupThreads;
-      if (mine < Plan::kPanelPixels) {
-        const int entry = (greater(tile.pixels() - 1, 0) & -Plan::kPanelPixels) + mine;
-        store_shared<2>(stage.buffer + plan_.last_table + 2 * mine, {place_at(entry, tile)});
-      } else if (mine == kWarpgroupThreads - 1) {
+      if (thread_index() % kWarpgroupThreads == kWarpgroupThreads - 1) {
         const Shared table = plan_.table + (tile.x + tile.width == size().w) * Plan::kStageBytes;
         stage.write(Note{tile.pixels(), tiles.done(), loader_.lines(tile), table, skew});
       }

@@ -170,8 +170,9 @@ class Stream {
       if constexpr (Plan::kHasLines) {
         each_panel<false>(accumulator, job, tile, [&, gather = tile.gather()](const Stage& stage, int first) {
           typename Accumulator::Fragment fragments[kPanelSteps];
-          acquire(stage, first);
+          stage.acquire(kRounds);
           gather.load(fragments, Plan::line_table_of(stage), first);
+          if constexpr (Accumulator::kInPlace) fence_proxy_async();
           accumulator.start_gathered(fragments, Plan::filter_in(stage));
         });
       }
