@@ -50,7 +50,8 @@ def options() -> argparse.Namespace:
     parser.add_argument("--tilegen", default="tilegen", help="the tilegen program")
     parser.add_argument("--out", type=Path, help="a folder for each variant's table (CSV)")
     parser.add_argument("--rows", default="", help="a regular expression that the rows' names must hold")
-    parser.add_argument("--peers", default="as_is,prepared,cutlass", help="any of these, or none")
+    parser.add_argument("--peers", default="as_is,same_layout,prepared,product,cutlass", help="any of these, or none")
+    parser.add_argument("--over-floor", type=float, default=0, help="time cuDNN only where ours is so many floors")
     parser.add_argument("--autotune", type=int, default=0, help="cuDNN engines to try: 0 for all, -1 for its heuristic")
     parser.add_argument("--each-kernel", action="store_true", help="also print the time of every native kernel")
     parser.add_argument("--no-verify", action="store_true", help="skip `tilegen verify`, if it has just been run")
@@ -134,7 +135,8 @@ class Variant:
             with surviving(row):
                 row.times["cutlass"], best = buffers.fastest(instances, finalists=4)[0]
                 row.cutlass_kernel = best.name
-        if not peer.can_run(layer) or not {"as_is", "prepared"}.intersection(peers):
+        wants_cudnn = {"as_is", "same_layout", "prepared", "product"}.intersection(peers) and peer.can_run(layer)
+        if not wants_cudnn or row.times["tilegen"] < self.settings.over_floor * row.times["floor"]:
             return
         channels_last = problem["input"]["layout"] == "channels_last"
         # Only tensors that lie alike in memory are given the same random values.
@@ -148,11 +150,14 @@ class Variant:
                 row.errors.append(f"it differs from PyTorch's result by {difference:.3g}, of at most {largest:.3g}")
             del theirs
         del buffers
-        row.times["cudnn_as_is"] = peer.as_is_us(layer)
-        if not channels_last:
+        if "as_is" in peers:
+            row.times["cudnn_as_is"] = peer.as_is_us(layer)
+        if "same_layout" in peers:
             row.times["cudnn_same_layout"] = peer.cudnn_us(layer, channels_last)
         if "prepared" in peers:
             row.times["cudnn_prepared"] = peer.prepared_us(layer)
+        if "product" in peers and peer.is_product(layer):
+            row.times["product"] = peer.matrix_product_us(peer.space_to_depth(layer))
 
 
 def main() -> int:

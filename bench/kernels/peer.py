@@ -75,10 +75,16 @@ def prepared_times(layer: Layer) -> Iterator[float]:
     for channels in {round_up(layer.c, 4), round_up(layer.c, 8)} - {layer.c}:
         yield cudnn_us(replace(layer, c=channels), True)
     if max(layer.stride) > 1 and max(layer.dilation) == 1:
-        folded = space_to_depth(layer)
-        yield cudnn_us(folded, True)
-        if max(folded.taps) == 1 and len(set(layer.elements)) == 1 and not layer.bias and layer.activation == "none":
-            yield matrix_product_us(folded)
+        yield cudnn_us(space_to_depth(layer), True)
+    if is_product(layer):
+        yield matrix_product_us(space_to_depth(layer))
+
+
+def is_product(layer: Layer) -> bool:
+    """Whether the layer is a plain matrix product of rearranged tensors, as a patch embedding is."""
+    has_patches = max(layer.stride) > 1 and max(layer.dilation) == 1 and max(space_to_depth(layer).taps) == 1
+    is_plain = len(set(layer.elements)) == 1 and not layer.bias and layer.activation == "none"
+    return has_patches and is_plain and layer.groups == 1
 
 
 def round_up(size: int, multiple: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PEERS = ("cudnn_as_is", "cudnn_same_layout", "cudnn_prepared", "cutlass")
+PEERS = ("cudnn_as_is", "cudnn_same_layout", "cudnn_prepared", "product", "cutlass")
 COLUMNS = ("tilegen", "floor", *PEERS)
 
 # Below this a launch's fixed cost, and not the floor, decides the time.
