@@ -34,12 +34,21 @@ pub enum Algorithm {
     Resident {
         /// The output channels that a block works on.
         columns: u32,
-        /// Whether stores to a channels-first output wait until they fill a sector of memory.
+        /// Whether stores to an output of odd sizes wait until they fill a sector of memory.
         carries: bool,
+        /// Whether the input under a tile comes in bands, each under a part of the filter.
+        bands: bool,
     },
     /// fprop or dgrad as a GEMM whose operands both stream through shared memory.
     Streamed {
         /// Of a block's tile: output channels, or in dgrad the values of a cell.
+        columns: u32,
+    },
+    /// fprop over planes, by multiply-adds on columns of the input.
+    Direct {
+        /// The output pixels below each other that a thread has.
+        rows: u32,
+        /// The output channels that a block works on.
         columns: u32,
     },
     /// dgrad as a window that slides down dy, with the filter in shared memory.
@@ -55,6 +64,8 @@ pub enum Algorithm {
         columns: u32,
         /// Whether a channels-first dy is copied in aligned chunks wherever its planes start, and then shifted.
         shifts: bool,
+        /// Whether each pixel's window is copied by itself, so that tiles can run across rows and images.
+        streams: bool,
     },
     /// Any pass of a grouped layer in channels last, as strips that threads go down with the sums in their registers.
     Rolling {

@@ -11,6 +11,7 @@ use tilegen_manifest::{
 use super::{
     Planner,
     candidate::{Candidate, Coverage, layouts_name, window_name},
+    direct::Direct,
     generation::Generation,
     is_modest,
     resident::Resident,
@@ -36,7 +37,10 @@ impl Planner for Mirror {
     fn fitted(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
         let Some(mirror) = mirrored(layer) else { return Vec::new() };
         let candidates = match mirror.conv_kind {
-            ConvKind::Fprop => Resident.fitted(generation, &mirror),
+            ConvKind::Fprop => {
+                let direct = Direct.takes(&mirror).then(|| Direct.fitted(generation, &mirror));
+                direct.into_iter().flatten().chain(Resident.fitted(generation, &mirror)).collect()
+            }
             ConvKind::Dgrad => Sliding.fitted(generation, &mirror),
             ConvKind::Wgrad => SplitK.fitted(generation, &mirror),
         };
@@ -92,14 +96,15 @@ fn slides_well(layer: &Problem, channels: u32, read: Tensor) -> bool {
 
 /// The mirror's candidate, in the terms of the layer itself.
 fn turned_back(mut candidate: Candidate, layer: &Problem) -> Candidate {
-    let Coverage { takes, fit, .. } = candidate.coverage;
+    let Coverage { name, takes, fit, .. } = candidate.coverage;
+    // What follows the layouts tells the variant.
+    let marks = name.rsplit_once(&layouts_name(&takes)).map_or("", |(_, marks)| marks);
     let takes =
         Takes { input: takes.output, output: takes.input, channels: None, output_channels: Some(layer.k), ..takes };
     let (k, pad, columns) = (layer.k, layer.pad_begin[2], candidate.tile[1]);
     let (window, layouts, strip_width) =
         (window_name(layer), layouts_name(&takes), fit.map_or(0, |fit| fit.strip_width));
-    let ragged = if candidate.coverage.name.ends_with(tiling::RAGGED) { tiling::RAGGED } else { "" };
-    let name = format!("fixed_channels_k{k}_{window}_p{pad}_w{strip_width}_c{columns}_{layouts}{ragged}_mirrored");
+    let name = format!("fixed_channels_k{k}_{window}_p{pad}_w{strip_width}_c{columns}_{layouts}{marks}_mirrored");
     if layer.conv_kind == ConvKind::Wgrad {
         // Each warp has a sum for each channel of the bias's gradient.
         candidate.launch.workspace_per_block += candidate.launch.threads / 32 * 4 * k;

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod catalogue;
+mod direct;
 mod generation;
 mod grouped;
 mod mirror;
@@ -40,6 +41,7 @@ trait Planner {
 /// An untuned build takes the first candidate that suits, in this order.
 const PLANNERS: &[&dyn Planner] = &[
     &grouped::Grouped,
+    &direct::Direct,
     &mirror::Mirror,
     &resident::Resident,
     &sliding::Sliding,

@@ -38,7 +38,7 @@ impl Planner for SplitK {
             _ => 64,
         };
         let other = if likeliest > 64 { 64 } else { 32 };
-        let fit = |(shifts, (strip_width, columns)): (bool, (u32, u32))| {
+        let fit = |streams: bool, shifts: bool, (strip_width, columns): (u32, u32)| {
             // A consumer holds `tiles` times 64 of the window's slots. A second tile halves the look-ups of pixels,
             // and a further consumer spares a large window a second pass over dy.
             let is_large = needed > 6 && columns <= 64 && is_roomy;
@@ -47,10 +47,11 @@ impl Planner for SplitK {
             let tiles = if has_room && needed != 1 && needed != u64::from(warpgroups - 1) { 2 } else { 1 };
             let mut coverage = Coverage::fixed_channels(layer, strip_width, columns);
             coverage.name += if shifts { tiling::RAGGED } else { "" };
-            let block = Shape { warpgroups, tiles, columns, shifts };
+            coverage.name += if streams { tiling::STREAMED } else { "" };
+            let block = Shape { warpgroups, tiles, columns, shifts, streams };
             let mut candidate = block.candidate(generation, layer, coverage, tiling::fitted_cost(layer, 32));
             // Launches overlap from Hopper on, if the accumulators leave the second one registers.
-            if generation.version >= 90 && is_roomy && !is_large && !shifts && tiles * columns <= 64 {
+            if generation.version >= 90 && is_roomy && !is_large && !shifts && !streams && tiles * columns <= 64 {
                 candidate.launch.later_block = Some(REDUCTION);
                 // Each block also takes 1 KiB for the driver.
                 candidate.launch.shared_memory -= REDUCTION.shared_memory + 1024;
@@ -67,16 +68,22 @@ impl Planner for SplitK {
         let repays = is_cheap || width % 2 == 1 && taps(layer) <= 160 && layer.dilation == [1; 3];
         let shifting = is_ragged.then(|| Candidate {
             suits: repays && bytes == 2 && likeliest <= 96,
-            ..fit((true, (long_strip, likeliest)))
+            ..fit(false, true, (long_strip, likeliest))
         });
-        let plain = iproduct!(tiling::strip_widths(layer, tiling::WIDEST_STRIP), [likeliest, other]).unique();
-        shifting.into_iter().chain(plain.map(|tiling| fit((false, tiling)))).collect()
+        let strips = tiling::strip_widths(layer, tiling::WIDEST_STRIP);
+        let plain = iproduct!(strips, [likeliest, other]).unique().map(|tiling| fit(false, false, tiling));
+        let streaming = copies_windows_well(layer).then(|| {
+            let plane = tiling::output_size(layer).into_iter().fold(bytes, u64::saturating_mul);
+            fit(true, is_ragged && plane % 4 != 0, (strips[0], likeliest))
+        });
+        streaming.into_iter().chain(shifting).chain(plain).collect()
     }
 
     fn general(&self, generation: Generation, layer: &Problem) -> Vec<Candidate> {
         let cost = tiling::general_cost(Tiled::OutputChannels);
         let candidate = |columns| {
-            let block = Shape { warpgroups: generation.roomy_warpgroups(), tiles: 1, columns, shifts: false };
+            let block =
+                Shape { warpgroups: generation.roomy_warpgroups(), tiles: 1, columns, shifts: false, streams: false };
             block.candidate(generation, layer, Coverage::few_channels(layer, columns), cost)
         };
         [64, 32].map(candidate).into()
@@ -88,14 +95,15 @@ struct Shape {
     tiles: u32,
     columns: u32,
     shifts: bool,
+    streams: bool,
 }
 
 impl Shape {
     fn candidate(self, generation: Generation, layer: &Problem, coverage: Coverage, cost: Cost) -> Candidate {
-        let Self { warpgroups, tiles, columns, shifts } = self;
+        let Self { warpgroups, tiles, columns, shifts, streams } = self;
         let rows = 64 * tiles * (warpgroups - 1);
         Candidate {
-            algorithm: Algorithm::SplitK { rows, columns, shifts },
+            algorithm: Algorithm::SplitK { rows, columns, shifts, streams },
             coverage,
             tile: [rows, columns, 256 / layer.input.element.bits()],
             launch: Launch { passes: 2, workspace_per_block: 4 * rows * columns, ..generation.persistent(warpgroups) },
@@ -103,6 +111,16 @@ impl Shape {
             suits: true,
         }
     }
+}
+
+/// A patch lies within an image. Tiny images are better off without, if their large windows do not overlap and have rows
+/// that can be copied in words.
+fn copies_windows_well(layer: &Problem) -> bool {
+    let pixels = layer.filter_size[2] | layer.stride[2] | layer.pad_begin[2] | layer.input_size[2];
+    let elements = (u64::from(pixels) * pixel_elements(layer)) | layer.input.row_pitch;
+    let has_words = layer.input.element.bits() == 32 || elements % 2 == 0 && layer.dilation[2] == 1;
+    let is_tiny = tiling::output_size(layer).into_iter().fold(1, u64::saturating_mul) < 40;
+    is_tiny && has_words && taps(layer) >= 192 && (0..3).all(|axis| layer.filter_size[axis] <= layer.stride[axis])
 }
 
 /// The window's taps, with each run of them that lie side by side padded to whole pairs.

@@ -40,7 +40,7 @@ impl Planner for Streamed {
         let widths = tiling::widths(widest).filter(|&width| width == widest || width != 96);
         let fit = |columns| {
             let mut coverage = Coverage::fixed_channels(layer, strip_width, columns);
-            coverage.name += "_streamed";
+            coverage.name += tiling::STREAMED;
             let mut cost = tiling::fitted_cost(layer, TILE_OVERHEAD);
             if layer.conv_kind == ConvKind::Dgrad {
                 // It yields to a sliding kernel, which is built only where it suits.

@@ -9,8 +9,17 @@ use tilegen_manifest::{
     native::{Cost, Launch, Tiled},
 };
 
-/// Ends the name of a kernel for channels-first planes that start anywhere.
+/// Ends the name of a kernel for planes or pixels of the output that start anywhere.
 pub const RAGGED: &str = "_ragged";
+
+/// Ends the name of a kernel that copies each window by itself.
+pub const STREAMED: &str = "_streamed";
+
+/// Ends the name of a kernel that loads the input under a part of the filter at a time.
+pub const BANDED: &str = "_banded";
+
+/// Ends the name of a kernel that uses no MMA, before the rows that a thread has.
+pub const DIRECT: &str = "_direct";
 
 /// In output pixels. Wider strips leave a patch too few rows.
 pub const WIDEST_STRIP: u64 = 160;

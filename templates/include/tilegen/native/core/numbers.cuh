@@ -91,8 +91,7 @@ TILEGEN_CONSTEXPR int bytes_of(int type) {
 
 // Rounds to the nearest tf32, since tensor cores would cut the low bits off.
 TILEGEN_DEVICE uint32_t round_to_tf32(uint32_t bits) {
-  constexpr uint32_t kInfinity = 0x7f800000;
-  return (bits & kInfinity) == kInfinity ? bits : bits + 0x1000;
+  return fabsf(as_float(bits)) < as_float(0x7f800000) ? bits + 0x1000 : bits;
 }
 
 TILEGEN_DEVICE Bits<16> round_to_tf32(Bits<16> bits) {
@@ -146,6 +145,18 @@ template <tilegen_type Type>
 TILEGEN_DEVICE float load_element(const void* from, int64_t index, bool wanted = true) {
   return unpack<Type>(
       load_global<bytes_of(Type)>(static_cast<const char*>(from) + index * bytes_of(Type), wanted).word[0]);
+}
+
+// Element `index` of a word, as it is multiplied.
+template <tilegen_type Type>
+TILEGEN_DEVICE float operand(uint32_t word, int index = 0) {
+  return Type == TILEGEN_TF32 ? as_float(round_to_tf32(word) & 0xffffe000) : unpack<Type>(word, index);
+}
+
+template <tilegen_type Type>
+TILEGEN_DEVICE float load_operand(const void* from, int64_t index, bool wanted = true) {
+  const char* at = static_cast<const char*>(from) + index * bytes_of(Type);
+  return operand<Type>(load_global<bytes_of(Type)>(at, wanted).word[0]);
 }
 
 // Calls `visit` with the type of a bias or scale, which is known only at run time, as a Constant.

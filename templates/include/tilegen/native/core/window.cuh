@@ -25,6 +25,8 @@ struct Window {
   int width = 0;            // output pixels that a line serves at most
   bool packs_rows = false;  // whether each output row has input rows of its own, without those between dilated taps
   bool by_lines = false;    // whether each lane of a quad takes a line of its own, while four are left
+  int piece = 0;            // if not 0, a thread has two neighbouring pixels, and takes so many slots of both at once
+  int gap = 0;              // bytes after each pixel of a line
 
   TILEGEN_CONSTEXPR int planes() const { return geometry.filter.d * (geometry.planar_input ? geometry.channels : 1); }
   TILEGEN_CONSTEXPR int lines() const { return geometry.filter.h * planes(); }
@@ -33,14 +35,14 @@ struct Window {
   // The elements that precede a row's padding when the row itself starts on a multiple of `step`, a power of two.
   TILEGEN_CONSTEXPR int lead(int pad, int step) const { return (0u - pad) * geometry.pixel_elements() % step; }
   TILEGEN_CONSTEXPR int lead() const { return lead(geometry.usual_pad, unit); }
-  TILEGEN_CONSTEXPR int run_slots() const { return round_up(lead() + run(), unit); }
+  TILEGEN_CONSTEXPR int run_slots() const { return piece ? round_up(run(), piece) : round_up(lead() + run(), unit); }
   TILEGEN_CONSTEXPR int slots() const { return lines() * run_slots(); }
-  TILEGEN_CONSTEXPR int steps() const { return ceil_div(slots() * bytes, kStepBytes); }
+  TILEGEN_CONSTEXPR int steps() const { return ceil_div(round_up(slots(), piece ? 4 * piece : 1) * bytes, kStepBytes); }
+  TILEGEN_CONSTEXPR int pixel_bytes() const { return geometry.pixel_elements() * bytes + gap; }
 
-  // The input elements of a line, and the input rows, under so many output pixels.
-  TILEGEN_CONSTEXPR int line_elements(int pixels) const {
-    const Geometry& g = geometry;
-    return ((pixels - 1) * g.stride.w + (g.filter.w - 1) * g.dilation.w + 1) * g.pixel_elements();
+  // The input pixels of a line, and the input rows, under so many output pixels.
+  TILEGEN_CONSTEXPR int line_pixels(int pixels) const {
+    return (pixels - 1) * geometry.stride.w + geometry.reach().w + 1;
   }
   TILEGEN_CONSTEXPR int input_rows(int rows) const { return (rows - 1) * rows_apart() + height(); }
 
@@ -58,11 +60,13 @@ struct Window {
 
   // There is room for a head, and to align both ends of a line. Neighbouring lines start 20 banks apart, which on
   // most windows spares a warp that gathers from two or three of them any conflict; or 24, for four.
-  TILEGEN_CONSTEXPR int pitch() const { return round_up(line_elements(width) * bytes, 128) + (by_lines ? 96 : 80); }
+  TILEGEN_CONSTEXPR int pitch() const {
+    return round_up(line_pixels(width) * pixel_bytes(), 128) + (by_lines ? 96 : 80);
+  }
 
   // From one output pixel's place in the patch to the next one's, down and across.
   TILEGEN_CONSTEXPR int row_step() const { return rows_apart() * planes() * pitch(); }
-  TILEGEN_CONSTEXPR int column_step() const { return geometry.stride.w * geometry.pixel_elements() * bytes; }
+  TILEGEN_CONSTEXPR int column_step() const { return geometry.stride.w * pixel_bytes(); }
 
   TILEGEN_CONSTEXPR int place_of(int y, int x) const { return y * row_step() + x * column_step(); }
 
@@ -79,14 +83,14 @@ struct Window {
   }
 
   // Chooses a width of up to about so many pixels, and whether to pack rows. Returns the output rows of a patch, which
-  // are `rows_for(window)`.
+  // are `rows_for(window)`. Unless it `stacks_rows`, one will do.
   template <class RowsFor>
-  TILEGEN_CONSTEXPR int fit(int pixels, bool has_patch, RowsFor rows_for) {
+  TILEGEN_CONSTEXPR int fit(int pixels, bool stacks_rows, RowsFor rows_for) {
     Window packed = *this;
-    const int rows = fit_width(pixels, has_patch, rows_for);
-    if (!has_patch || geometry.dilation.h == 1) return rows;
+    const int rows = fit_width(pixels, stacks_rows, rows_for);
+    if (!stacks_rows || geometry.dilation.h == 1) return rows;
     packed.packs_rows = true;
-    const int packed_rows = packed.fit_width(pixels, has_patch, rows_for);
+    const int packed_rows = packed.fit_width(pixels, stacks_rows, rows_for);
     if (packed_rows == 0 || (rows > 0 && loading_cost(rows) <= packed.loading_cost(packed_rows))) return rows;
     *this = packed;
     return packed_rows;
@@ -104,21 +108,21 @@ struct Window {
   TILEGEN_CONSTEXPR Slot slot(int index) const {
     const Geometry& g = geometry;
     uint32_t rest = index;
-    const int at = split_off(rest, run_slots()) - lead();
+    const int at = split_off(rest, run_slots()) - (piece ? 0 : lead());
     const int plane = split_off(rest, planes()), r = rest;
     if (r >= g.filter.h) return {};
     const int s = at / g.pixel_elements(), c = at % g.pixel_elements();
     const Tap tap = {g.planar_input ? plane / g.filter.d : c, plane % g.filter.d, r, s};
     const int line = r * taps_apart() * planes() + plane;
-    return {at >= 0 && at < run(), tap, line * pitch() + (lead() + s * g.dilation.w * g.pixel_elements() + c) * bytes};
+    return {at >= 0 && at < run(), tap, line * pitch() + s * g.dilation.w * pixel_bytes() + (lead() + c) * bytes};
   }
 
   // The slot at a byte of a lane's 8 in a step. The four lanes load the same unit of four lines, which needs no
-  // masks or offsets of their own, or else consecutive units.
+  // masks or offsets of their own, or else consecutive units or pieces.
   TILEGEN_CONSTEXPR int slot_index(int step, int quad_lane, int byte) const {
-    const int mine = (step * 8 + byte) / bytes,
-              piece = by_lines && mine < lines() / 4 * run_slots() ? run_slots() : unit;
-    return (mine / piece * 4 + quad_lane) * piece + mine % piece;
+    const int mine = (step * 8 + byte) / bytes;
+    const int stretch = piece ? piece : by_lines && mine < lines() / 4 * run_slots() ? run_slots() : unit;
+    return (mine / stretch * 4 + quad_lane) * stretch + mine % stretch;
   }
 
   // Whether every pixel's runs start at the same place in a unit of so many elements.
@@ -137,13 +141,32 @@ struct Window {
     return best;
   }
 
+  // Windows an odd number of 16-bit elements apart would be loaded element by element. Two neighbours together start on
+  // a word, and share most of theirs. A piece is a run, or 32 bytes of it, so that a quad's lanes use different banks.
+  TILEGEN_CONSTEXPR Window with_pairs() const {
+    if (bytes != 2 || unit > 1 || steps() < 4) return *this;
+    Window whole = *this;
+    whole.unit = 2, whole.by_lines = true, whole.piece = run();
+    Window cut = whole;
+    if (geometry.dilation.w == 1) cut.piece = 16;
+    const Window best = cut.cost() < whole.cost() ? cut : whole;
+    return best.cost() < cost() ? best : *this;
+  }
+
+  // Spreads wide pixels over the banks, for a warp that loads so many bytes of each: 16 or 32.
+  TILEGEN_CONSTEXPR Window with_gap(int loaded) const {
+    Window spread = *this;
+    if (pixel_bytes() % 64 == 0) spread.gap = geometry.stride.w % 2 ? loaded : 16;
+    return spread;
+  }
+
  private:
   // A patch of few rows is mostly overlap with the next, so its strip is halved as long as that makes it cheaper.
   template <class RowsFor>
-  TILEGEN_CONSTEXPR int fit_width(int pixels, bool has_patch, RowsFor rows_for) {
+  TILEGEN_CONSTEXPR int fit_width(int pixels, bool stacks_rows, RowsFor rows_for) {
     width = round_up(pixels, granule());
     int rows = rows_for(*this);
-    while (width > granule() && (rows == 0 || (has_patch && rows < 3 && width > 16))) {
+    while (width > granule() && (rows == 0 || (stacks_rows && rows < 3 && width > 16))) {
       Window half = *this;
       half.width = round_up(width / 2, width > 16 ? 16 : granule());
       const int more = rows_for(half);
@@ -153,13 +176,17 @@ struct Window {
     return rows;
   }
 
-  // For each pixel of a patch. Starting a line's copy costs as much as a kilobyte of it.
+  // For each pixel of a patch. Starting the copy of a line costs as much as a kilobyte of it.
   TILEGEN_CONSTEXPR float loading_cost(int rows) const {
     return float(input_rows(rows)) * (pitch() + 1024) / (rows * width);
   }
 
   // In passes through shared memory: four a step for B, and those for A.
-  TILEGEN_CONSTEXPR int cost() const { return steps() * (4 + greater(16 / (unit * bytes), 3)); }
+  TILEGEN_CONSTEXPR int cost() const {
+    if (piece == 0) return steps() * (4 + greater(16 / (unit * bytes), 3));
+    const int words = lesser(ceil_div(lead() + piece * geometry.dilation.w + column_step() / 2, 2), 2 * piece);
+    return 4 * steps() + ceil_div(slots(), 4 * piece) * words;
+  }
 };
 
 // A kernel's plan for its strips: a constant in a fixed-channels kernel. Otherwise a strip is no wider than the

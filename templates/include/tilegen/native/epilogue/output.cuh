@@ -16,6 +16,7 @@ class OutputWriter {
   static constexpr int kPart = lesser(lowest_bit(kColumns), 64);
   static constexpr int kMine = kPart / 4;
   static constexpr int kVector = lesser(16 / kBytes, lowest_bit(kMine));
+  struct Pair;
 
  public:
   static constexpr int kSharedBytes = 2 * kColumns * sizeof(float);
@@ -72,6 +73,32 @@ class OutputWriter {
       }
 #pragma unroll
       for (int row = 2; row < Accumulator::kRows; ++row) rows[row - 2] = rows[row];
+    }
+  }
+
+  // What `write` does with those.
+  template <class Accumulator>
+  TILEGEN_DEVICE void store(Pair pair, float (&values)[2 * kMine]) const {
+    if (is_odd_) trade<Accumulator>(pair, values);
+    const bool side_by_side = conv_.geometry.planar_output && !is_odd_ && pair.first[1] == pair.first[0] + kBytes &&
+                              pair.channels[1] > 0 &&
+                              (uintptr_t(pair.first[0]) | pair.channel_bytes) % (2 * kBytes) == 0;
+    const auto store_vectors = [&](auto size) {
+      pair.template each_element<size.value>(
+          [&](int i, char* at, bool exists) { store_global(at, pack_all<kType, size.value>(values + i), exists); });
+    };
+    if (vector_ == kVector) {
+      store_vectors(Constant<kVector>{});
+    } else if (vector_ > 1) {
+      // Channel counts such as 18 and 20 still allow pairs.
+      store_vectors(Constant<2>{});
+    } else if (side_by_side) {
+      pair.template each_element<1, kMine>([&](int i, char* at, bool exists) {
+        const float both[2] = {values[i], values[kMine + i]};
+        store_global(at, pack_all<kType, 2>(both), exists);
+      });
+    } else {
+      store_vectors(Constant<1>{});
     }
   }
 
@@ -147,31 +174,6 @@ class OutputWriter {
     pair.first[1] = pair.first[0] + kVector * pair.channel_bytes;
     pair.channels[0] = odd ? pair.channels[1] + kVector : pair.channels[0];
     pair.channels[1] = pair.channels[0] - kVector;
-  }
-
-  template <class Accumulator>
-  TILEGEN_DEVICE void store(Pair pair, float (&values)[2 * kMine]) const {
-    if (is_odd_) trade<Accumulator>(pair, values);
-    const bool side_by_side = conv_.geometry.planar_output && !is_odd_ && pair.first[1] == pair.first[0] + kBytes &&
-                              pair.channels[1] > 0 &&
-                              (uintptr_t(pair.first[0]) | pair.channel_bytes) % (2 * kBytes) == 0;
-    const auto store_vectors = [&](auto size) {
-      pair.template each_element<size.value>(
-          [&](int i, char* at, bool exists) { store_global(at, pack_all<kType, size.value>(values + i), exists); });
-    };
-    if (vector_ == kVector) {
-      store_vectors(Constant<kVector>{});
-    } else if (vector_ > 1) {
-      // Channel counts such as 18 and 20 still allow pairs.
-      store_vectors(Constant<2>{});
-    } else if (side_by_side) {
-      pair.template each_element<1, kMine>([&](int i, char* at, bool exists) {
-        const float both[2] = {values[i], values[kMine + i]};
-        store_global(at, pack_all<kType, 2>(both), exists);
-      });
-    } else {
-      store_vectors(Constant<1>{});
-    }
   }
 
   const Convolution<Spec>& conv_;

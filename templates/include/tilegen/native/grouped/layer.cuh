@@ -7,18 +7,6 @@
 
 namespace tilegen::native {
 
-// Element `index` of a word, as it is multiplied.
-template <tilegen_type Type>
-TILEGEN_DEVICE float operand(uint32_t word, int index = 0) {
-  return Type == TILEGEN_TF32 ? as_float(round_to_tf32(word) & 0xffffe000) : unpack<Type>(word, index);
-}
-
-template <tilegen_type Type>
-TILEGEN_DEVICE float load_operand(const void* from, int64_t index, bool wanted = true) {
-  const char* at = static_cast<const char*>(from) + index * bytes_of(Type);
-  return operand<Type>(load_global<bytes_of(Type)>(at, wanted).word[0]);
-}
-
 // What does the multiplying.
 enum class Engine { kFma, kToeplitz, kBlockDiagonal };
 

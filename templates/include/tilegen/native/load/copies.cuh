@@ -9,6 +9,16 @@ namespace tilegen::native {
 // The widest copy that keeps to the alignment of all the byte counts in `bits`, or 0 if no copy does.
 TILEGEN_DEVICE int copy_width(uint32_t bits) { return bits % 4 == 0 ? lowest_bit(bits | 16) : 0; }
 
+// As `cp_async`, but less than a word has to go through a register.
+template <int Bytes>
+TILEGEN_DEVICE void copy_piece(Shared to, const char* from, bool exists) {
+  if constexpr (Bytes < 4) {
+    store_shared(to, load_global<Bytes>(from, exists));
+  } else {
+    cp_async<Bytes>(to, from, exists);
+  }
+}
+
 // Waits for all this thread's copies. A producer thread calls it last, or an mbarrier could be left waiting for them.
 TILEGEN_DEVICE void cp_async_wait_all() {
   cp_async_commit_group();

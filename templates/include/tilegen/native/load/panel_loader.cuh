@@ -123,6 +123,22 @@ class PanelLoader {
   Shared panel_;
 };
 
+// One warpgroup starts to copy a panel of 32-bit elements whose rows are neighbours in global memory, with two threads
+// to a row. Each row starts at `source_of(row)`, and has so many `elements`, `pitch` bytes apart.
+template <class SourceOf>
+TILEGEN_DEVICE void copy_turned(Shared panel, int rows, int elements, int64_t pitch, SourceOf source_of) {
+  const int first = thread_index() % 2;
+#pragma unroll 1
+  for (int row = thread_index() % kWarpgroupThreads / 2; row < rows; row += kWarpgroupThreads / 2) {
+    const Source source = source_of(row);
+    const char* from = source.from() + first * pitch;
+    const int left = source.exists ? elements - first : 0;
+#pragma unroll
+    for (int step = 0; step < kPanelBytes / 4; step += 2, from += 2 * pitch)
+      cp_async<4>(panel + in_panel(row, 4 * (first + step)), from, step < left);
+  }
+}
+
 // One warpgroup starts to copy a panel, `width` bytes at a time. A copy's cost is the lines of global memory that it
 // touches, so its lanes go along a row as far as they can.
 template <tilegen_type Operand, int Rows, class ColumnOf>

@@ -1,7 +1,8 @@
 // Brings the input under a tile into shared memory, with zeros for the padding.
 //
-// The producer copies lines in aligned 16-byte chunks, however the rows lie. If they do not start on a chunk, or
-// hold bytes to convert, the consumer warps then settle them: put them right in place.
+// Lines go in bulk, as aligned 16-byte chunks, however the rows lie. If they do not start on a chunk, or hold bytes to
+// convert, the consumer warps then settle them: put them right in place. Lines with gaps between their pixels go in
+// pieces, which land in place.
 #pragma once
 
 #include "tilegen/native/core/window.cuh"
@@ -26,41 +27,32 @@ class PatchLoader {
         margin_(window.lead(conv.pad.w, 16 / kBytes) / window.unit * window.unit) {
     const uint32_t pixel = conv.geometry.pixel_elements();
     const uint32_t elements = (conv.pad.w * pixel + lead()) | conv.input.size.w * pixel | uint32_t(conv.input.h);
-    settles_ = Conv::kConverts || (uintptr_t(input) | elements * kBytes) % 16 != 0;
+    copy_width_ = Conv::kConverts ? 0 : copy_width(uintptr_t(input) | elements * kBytes);
   }
 
   // The place of a tile's first pixel.
   TILEGEN_DEVICE Shared origin(Shared patch) const { return place_of(patch, 0) + margin_ * kBytes; }
 
-  TILEGEN_DEVICE bool settles() const { return settles_; }
+  TILEGEN_DEVICE bool settles() const { return copy_width_ < 16 && !window_.gap; }
 
   TILEGEN_DEVICE int lines(const Tile& tile) const {
     return tile.height ? window_.input_rows(tile.height) * window_.planes() : 0;
   }
 
-  // A thread takes a line. The window may be a band of the filter's, from `first_row` on.
-  TILEGEN_DEVICE void request(Shared patch, const Tile& tile, Shared landed, int first_row = 0) const {
-    const Span span = span_of(tile, first_row);
+  // A thread takes a line. The window may be a band of the filter's, from the tap `corner` on.
+  TILEGEN_DEVICE void request(Shared patch, const Tile& tile, Shared landed, Tap corner = {0, 0, 0, 0}) const {
+    const Span span = span_of(tile, corner);
 #pragma unroll 1
     for (int first = warp_index() % 4; first < lines(tile); first += kWarpgroupThreads) {
       const Line line = line_at(patch, span, first + 4 * lane_index());
-      const bool exists = first + 4 * lane_index() < lines(tile), inside = exists && line.inside;
       griddepcontrol_wait();
-      if (settles_) {
-        copy_around(line.landed + span.begin * kSourceBytes, uintptr_t(line.begin),
-                    inside ? (span.end - span.begin) * kSourceBytes : 0, input_,
-                    conv_.input.extent(conv_.problem.n) * kSourceBytes, landed);
-        const Bits<16> head = {uint32_t(line.landed), uint32_t(span.begin), uint32_t(span.end), uint32_t(span.count)};
-        if (exists) store_shared(line.place - kHeadBytes, inside ? head : Bits<16>{0, 0, 0, 0});
+      if (window_.gap) {
+        request_pieces(place_of(patch, first), span, line, ceil_div(lines(tile) - first, 4));
       } else {
-        const int bytes = round_up((span.end - span.begin) * kBytes, 16);
-        cp_async_bulk(line.place + span.begin * kBytes, line.begin, inside ? bytes : 0, landed);
-        if (inside) clear_chunks(line.place, 0, span.begin, 1), clear_chunks(line.place, span.end, span.count, 1);
+        request_bulk(patch, span, line, first, first + 4 * lane_index() < lines(tile), landed);
       }
-      each_lane_that(exists && !inside, [&](int lane) {
-        clear_chunks(place_of(patch, first + 4 * lane), lane_index() * 16 / kBytes, span.count, 32);
-      });
     }
+    if (window_.gap) cp_async_mbarrier_arrive(landed);
   }
 
   // A warp takes a line.
@@ -104,6 +96,44 @@ class PatchLoader {
     typename Conv::Conversion of[kPerWord];
     bool are_known = false;
   };
+
+  TILEGEN_DEVICE void request_bulk(Shared patch, const Span& span, const Line& line, int first, bool exists,
+                                   Shared landed) const {
+    const bool inside = exists && line.inside;
+    if (settles()) {
+      copy_around(line.landed + span.begin * kSourceBytes, uintptr_t(line.begin),
+                  inside ? (span.end - span.begin) * kSourceBytes : 0, input_,
+                  conv_.input.extent(conv_.problem.n) * kSourceBytes, landed);
+      const Bits<16> head = {uint32_t(line.landed), uint32_t(span.begin), uint32_t(span.end), uint32_t(span.count)};
+      if (exists) store_shared(line.place - kHeadBytes, inside ? head : Bits<16>{0, 0, 0, 0});
+    } else {
+      const int bytes = round_up((span.end - span.begin) * kBytes, 16);
+      cp_async_bulk(line.place + span.begin * kBytes, line.begin, inside ? bytes : 0, landed);
+      if (inside) clear_chunks(line.place, 0, span.begin, 1), clear_chunks(line.place, span.end, span.count, 1);
+    }
+    each_lane_that(exists && !inside, [&](int lane) {
+      clear_chunks(place_of(patch, first + 4 * lane), lane_index() * 16 / kBytes, span.count, 32);
+    });
+  }
+
+  // The warp copies the lines of its first so many lanes, which are every fourth from `place` on.
+  TILEGEN_DEVICE void request_pieces(Shared place, const Span& span, const Line& mine, int lines) const {
+    const uint64_t source = mine.inside ? uintptr_t(mine.begin) : 0;
+    const int begin = span.begin * kBytes, pixel = conv_.geometry.pixel_elements() * kBytes;
+    const uint32_t inside = (span.end - span.begin) * kBytes;
+    const auto copy = [&](auto width) {
+#pragma unroll 1
+      for (int line = 0; line < lesser(lines, 32); ++line) {
+        const char* from = reinterpret_cast<const char*>(shfl(source, line));
+#pragma unroll 2
+        for (int at = lane_index() * width; at < span.count * kBytes; at += 32 * width) {
+          const Shared to = place + 4 * line * window_.pitch() + at + uint32_t(at) / pixel * window_.gap;
+          copy_piece<width.value>(to, from + (at - begin), from && uint32_t(at - begin) < inside);
+        }
+      }
+    };
+    copy_width_ == 16 ? copy(Constant<16>{}) : copy(Constant<kBytes>{});
+  }
 
   // Rewrites a line's first `bytes` with so many lanes. `word_at(byte)` may read anything from that byte on.
   template <int Batch, class WordAt>
@@ -159,23 +189,25 @@ class PatchLoader {
 
   TILEGEN_DEVICE Shared place_of(Shared patch, int line) const { return patch + kHeadBytes + line * window_.pitch(); }
 
-  TILEGEN_DEVICE Span span_of(const Tile& tile, int first_row) const {
+  TILEGEN_DEVICE Span span_of(const Tile& tile, Tap corner) const {
     const Geometry& g = conv_.geometry;
-    const int x = tile.x * g.stride.w - conv_.pad.w, count = lead() + window_.line_elements(tile.width);
+    const int x = tile.x * g.stride.w - conv_.pad.w,
+              count = lead() + window_.line_pixels(tile.width) * g.pixel_elements();
     // The line's elements before the one so many pixels on. The inner clamp keeps the product within 32 bits.
     const auto before = [&](int pixels) {
       return clamp(clamp(pixels, -16, count / g.pixel_elements()) * g.pixel_elements() + lead(), 0, count);
     };
-    return {input_ + (tile.n * conv_.input.n + int64_t(x) * g.pixel_elements() - lead()) * kSourceBytes,
-            tile.z * g.stride.d - conv_.pad.d,
-            tile.y * g.stride.h - conv_.pad.h + first_row * g.dilation.h,
+    return {input_ + (tile.n * conv_.input.n + corner.c * conv_.input.c + int64_t(x) * g.pixel_elements() - lead()) *
+                         kSourceBytes,
+            tile.z * g.stride.d - conv_.pad.d + corner.t * g.dilation.d,
+            tile.y * g.stride.h - conv_.pad.h + corner.r * g.dilation.h,
             count,
             before(-x),
             before(conv_.input.size.w - x)};
   }
 
   TILEGEN_DEVICE Line line_at(Shared patch, const Span& span, int index) const {
-    const Geometry& g = conv_.geometry;
+    const Geometry& g = window_.geometry;
     const Volume& input = conv_.input;
     uint32_t rest = index;
     const int z = span.front + split_off(rest, g.filter.d) * g.dilation.d;
@@ -198,7 +230,7 @@ class PatchLoader {
   const Window& window_;
   const char* input_;
   int margin_;  // whole units before the first window, which let an aligned row land in place
-  bool settles_;
+  int copy_width_;
 };
 
 }  // namespace tilegen::native

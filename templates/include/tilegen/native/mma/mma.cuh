@@ -25,6 +25,20 @@ TILEGEN_DEVICE void round_panels(Shared panels, int bytes) {
     store_shared(panels + at, round_to_tf32(load_shared<16>(panels + at)));
 }
 
+// A warp transposes a square of 32 rows of 32-bit elements in place, of which only the first `Rows` hold anything. A
+// lane reads a column and writes it as a row.
+template <int Rows, bool Rounds>
+TILEGEN_DEVICE void transpose_square(Shared square) {
+  const int lane = anew(lane_index());
+  Bits<16> row[Rows / 4];
+#pragma unroll
+  for (int i = 0; i < Rows; ++i) row[i / 4].word[i % 4] = load_shared<4>(square + in_panel(i, 4 * lane)).word[0];
+  sync_warp();
+#pragma unroll
+  for (int i = 0; i < Rows / 4; ++i)
+    store_shared(square + in_panel(lane, 16 * i), Rounds ? round_to_tf32(row[i]) : row[i]);
+}
+
 enum class Unit { kFma, kMmaSync, kWgmma };
 
 TILEGEN_CONSTEXPR Unit unit_for(tilegen_type type, int columns) {
@@ -72,9 +86,11 @@ class Mma {
 
   // Starts to add `Steps` steps from `first` on. `fragment(step, quad_lane)` gives A, with steps counted from 0.
   template <int Steps, bool Transposed = false, class Fragments>
-  TILEGEN_DEVICE void start(Fragments fragment, Shared panels, int first) {
-    const auto panel_of = [&](int step) { return panels + (first + step) / kPanelSteps * Columns * kPanelBytes; };
-    const auto byte_of = [&](int step) { return (first + step) % kPanelSteps * kStepBytes; };
+  TILEGEN_DEVICE void start(Fragments fragment, Shared panels, uint32_t first) {
+    const auto panel_of = [&](int step) -> Shared {
+      return panels + (first + step) / kPanelSteps * Columns * kPanelBytes;
+    };
+    const auto byte_of = [&](int step) -> int { return (first + step) % kPanelSteps * kStepBytes; };
     if constexpr (kUnit == Unit::kFma) {
       unrolled<Steps>([&](auto step) {
         const Fragment a[4] = {fragment(step, 0), fragment(step, 1), fragment(step, 2), fragment(step, 3)};
@@ -107,9 +123,8 @@ class Mma {
     if constexpr (is_integer(A)) {
       sum = dp4a<A>(a, b, sum);
     } else if constexpr (A == TILEGEN_TF32) {
-      // Rounding leaves low bits behind, which tensor cores ignore. B has been rounded already.
-      constexpr uint32_t kKept = 0xffffe000;
-      sum = as_bits(fmaf(as_float(round_to_tf32(a) & kKept), as_float(b & kKept), as_float(sum)));
+      // B has been rounded already, which leaves low bits behind that tensor cores ignore.
+      sum = as_bits(fmaf(operand<A>(a), as_float(b & 0xffffe000), as_float(sum)));
     } else {
 #pragma unroll
       for (int i = 0; i < 4 / bytes_of(A); ++i) sum = as_bits(fmaf(unpack<A>(a, i), unpack<A>(b, i), as_float(sum)));

@@ -1,4 +1,5 @@
-// Three ways to multiply the windows of a thread's pixels by the filter, straight from a patch.
+// Three ways to multiply the windows of a thread's pixels by the filter, straight from a patch. A window that is
+// a band of the filter's has its weights from `first_step` on.
 #pragma once
 
 #include <type_traits>
@@ -41,9 +42,10 @@ TILEGEN_DEVICE auto gather_fragment(const Shared (&pixels)[Accumulator::kRows], 
 // For a window known at compile time: offsets become immediates, and steps without unused slots need no mask.
 template <class Plan, class Accumulator>
 class UnrolledGather {
-  static constexpr int kUnitBytes = Plan::fixed().window.unit * Plan::fixed().window.bytes;
+  static constexpr Window kWindow = Plan::fixed().window;
+  static constexpr int kUnitBytes = kWindow.piece ? 2 : kWindow.unit * kWindow.bytes;
   static constexpr int kUnits = 8 / kUnitBytes;
-  static constexpr int kSteps = Plan::fixed().window.steps();
+  static constexpr int kSteps = kWindow.steps(), kColumnStep = kWindow.column_step();
   static constexpr int kBatch = ceil_div(kSteps, ceil_div(kSteps, Plan::kMostRowSteps / Accumulator::kRows));
 
   // Each lane has 16 bits of these. Steps differ mostly by their base, so the compiler shares the look-ups.
@@ -56,7 +58,7 @@ class UnrolledGather {
   static constexpr uint64_t kUnmasked = 0x3210'3210'3210'3210;
 
   static TILEGEN_CONSTEXPR Step describe(int step) {
-    const Window window = Plan::fixed().window;
+    constexpr Window window = kWindow;
     Step described = {};
     for (int quad_lane = 0; quad_lane < 4; ++quad_lane) {
       for (int byte = 0; byte < 8; ++byte) {
@@ -77,25 +79,57 @@ class UnrolledGather {
     return prmt(table, table >> 32, 0x10 + 0x22 * quad_lane) & 0xffff;
   }
 
+  template <int Index>
+  static TILEGEN_DEVICE auto gather(const Shared (&pixels)[Accumulator::kRows], int quad_lane) {
+    constexpr Step kStep = describe(Index);
+    const auto mask = [&](uint64_t table) {
+      return table == kUnmasked ? ~0u : prmt(~0u, 0, look_up(table, quad_lane));
+    };
+    const Bits<8> masks = {mask(kStep.mask[0]), mask(kStep.mask[1])};
+    if constexpr (kWindow.piece == 0) {
+      const auto load = [&](Shared pixel, int i) {
+        return load_shared<kUnitBytes>(pixel + kStep.base[i] + look_up(kStep.offset[i], quad_lane));
+      };
+      return gather_fragment<Accumulator, kUnitBytes>(pixels, load, masks);
+    } else {
+      // Each element comes in the word around it, and the compiler loads each word once.
+      typename Accumulator::Fragment fragment;
+#pragma unroll
+      for (int i = 0; i < 2 * Accumulator::kRows; ++i) {
+        const int row = i / 2, unit = i % 2 * 2;
+        const int low = kStep.base[unit] + row % 2 * kColumnStep, high = kStep.base[unit + 1] + row % 2 * kColumnStep;
+        const auto around = [&](int byte, uint64_t table) {
+          return load_shared<4>(pixels[row & -2] + look_up(table, quad_lane) + (byte & -4)).word[0];
+        };
+        uint32_t word = around(low, kStep.offset[unit]);
+        if (low % 4 || high != low + 2 || kStep.offset[unit] != kStep.offset[unit + 1])
+          word =
+              prmt(word, around(high, kStep.offset[unit + 1]), (low & 2 ? 0x32 : 0x10) | (high & 2 ? 0x7600 : 0x5400));
+        fragment.row[row].word[i % 2] = word & masks.word[i % 2];
+      }
+      return fragment;
+    }
+  }
+
  public:
   TILEGEN_DEVICE explicit UnrolledGather(const Plan&) {}
   TILEGEN_DEVICE void stage(int) const {}
 
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Shared (&pixels)[Accumulator::kRows],
-                               Shared filter) const {
+                               int first_step) const {
     unrolled<ceil_div(kSteps, kBatch)>([&](auto batch) {
-      constexpr int kFirst = batch.value * kBatch;
-      const auto fragment = [&](auto step, int quad_lane) {
-        constexpr Step kStep = describe(kFirst + step.value);
-        const auto load = [&](Shared pixel, int i) {
-          return load_shared<kUnitBytes>(pixel + kStep.base[i] + look_up(kStep.offset[i], quad_lane));
-        };
-        const auto mask = [&](uint64_t table) {
-          return table == kUnmasked ? ~0u : prmt(~0u, 0, look_up(table, quad_lane));
-        };
-        return gather_fragment<Accumulator, kUnitBytes>(pixels, load, {mask(kStep.mask[0]), mask(kStep.mask[1])});
-      };
-      accumulator.template start<lesser(kBatch, kSteps - kFirst)>(fragment, filter, kFirst);
+      constexpr int kFirst = batch.value * kBatch, kCount = lesser(kBatch, kSteps - kFirst);
+      if constexpr (kWindow.piece == 0) {
+        const auto fragment = [&](auto step, int quad_lane) { return gather<kFirst + step.value>(pixels, quad_lane); };
+        accumulator.template start<kCount>(fragment, Plan::kFilter, first_step + kFirst);
+      } else {
+        // Steps share words only if nothing is pinned between their loads.
+        typename Accumulator::Fragment fragments[kCount];
+        unrolled<kCount>(
+            [&](auto step) { fragments[step] = gather<kFirst + step.value>(pixels, Accumulator::quad_lane()); });
+        accumulator.template start<kCount>([&](int step, int) { return fragments[step]; }, Plan::kFilter,
+                                           first_step + kFirst);
+      }
       accumulator.finish();
     });
   }
@@ -119,18 +153,18 @@ class PlainGather {
   }
 
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Shared (&pixels)[Accumulator::kRows],
-                               Shared filter) const {
+                               int first_step) const {
     const Geometry& g = window_.geometry;
-    // Dilation cuts a run into pixels.
-    const int pieces = g.dilation.w == 1 ? 1 : g.filter.w, slots = window_.run_slots() / pieces;
+    // Dilation and gaps cut a run into pixels.
+    const int pieces = g.dilation.w == 1 && !window_.gap ? 1 : g.filter.w, slots = window_.run_slots() / pieces;
     const int lead = window_.lead(), tail = window_.run_slots() - window_.run() - lead;
-    filter += 4 * kVector * Accumulator::quad_lane();
+    Shared filter = Plan::kFilter + first_step * kStepBytes / 4 * kRowBytes + 4 * kVector * Accumulator::quad_lane();
 #pragma unroll 1
     for (int r = 0; r < g.filter.h; ++r) {
 #pragma unroll 1
       for (int i = 0; i < window_.planes() * pieces; ++i, filter += slots * kRowBytes) {
         const int line = r * window_.taps_apart() * window_.planes() + i / pieces;
-        const int first = line * window_.pitch() + i % pieces * g.dilation.w * slots * 4;
+        const int first = line * window_.pitch() + i % pieces * g.dilation.w * window_.pixel_bytes();
         const auto add = [&](int slot, int begin, int end) {
           add_unit(accumulator, pixels, first + 4 * slot, filter + slot * kRowBytes, begin, end);
         };
@@ -183,7 +217,7 @@ class TabledGather {
   }
 
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Shared (&pixels)[Accumulator::kRows],
-                               Shared filter) const {
+                               int first_step) const {
     const auto add_batch = [&](int first, bool is_last) {
       const auto fragment = [&](int step, int quad_lane) {
         const auto packed = load_shared<2 * kUnits>(plan_.table + ((first + step) * 4 + quad_lane) * 2 * kUnits);
@@ -193,7 +227,7 @@ class TabledGather {
         return gather_fragment<Accumulator, kBytes>(pixels, load,
                                                     {low_bytes(used * kBytes), low_bytes(used * kBytes - 4)});
       };
-      accumulator.template start<kBatch>(fragment, filter, first);
+      accumulator.template start<kBatch>(fragment, Plan::kFilter, first_step + first);
       accumulator.finish();
     };
 #pragma unroll 1

@@ -71,15 +71,18 @@ class SlidingDgrad {
 
   // Each stage's MMA is started before the last one's is awaited, so that the tensor cores never idle.
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, Pipeline& pipeline, int warpgroup) const {
+    // Only a plain constant gets the loop over lags unrolled.
+    constexpr int kLags = Plan::kCells.w.lags(), kLagStep = Plan::kCells.w.lag_step();
+    const int lags = Spec::kFixed ? kLags : cells_.w.lags(), lag_step = Spec::kFixed ? kLagStep : cells_.w.lag_step();
     Shared filter = Plan::kPanels;
     Stage last = {};
 #pragma unroll 1
     do {
       const Stage stage = pipeline.next();
       // Worked out before the wait, so that nothing stands between that and the MMA.
-      const Shared a = uniform(stage.buffer + warpgroup * 64 * kPanelBytes), b = uniform(filter);
+      const Shared a = uniform(stage.buffer + warpgroup * 64 * kPanelBytes);
       mbarrier_wait(kTrails && warpgroup > 0 ? begun(stage) : stage.settled(), stage.parity);
-      accumulator.template start<Plan::kSliceSteps>(a, b, cells_.w.lags(), cells_.w.lag_step(), warpgroup * 64);
+      accumulator.template start<Plan::kSliceSteps>(a, filter, lags, lag_step, warpgroup * 64);
       if (kTrails && warpgroup == 0) mbarrier_arrive(begun(stage));
       accumulator.finish_earlier();
       if (filter != Plan::kPanels) last.release();

@@ -49,8 +49,14 @@ struct SlidingPlan : SlidingShape<Spec> {
 
   static constexpr int kMostStages = SlidingMemory<Spec>::kMostStages;
 
-  // Tensor cores can load squares of 16-bit elements the other way round.
-  static constexpr bool kTransposes = S::kBytes == 2 && __CUDA_ARCH__ >= 750;
+  // Whether planes can be turned round in shared memory. For 16-bit elements that takes tensor cores' loads.
+  static constexpr bool kTransposes = S::kBytes == 4 || (S::kBytes == 2 && __CUDA_ARCH__ >= 750);
+  static constexpr int kChunkElements = 16 / S::kBytes;
+  // Planes are read faster in whole sectors of 32 bytes. For 16 bits that wastes columns, which only a short MMA
+  // repays.
+  static constexpr bool kKeepsSectors =
+      S::kBytes == 4 ||
+      (S::kGeometry.filter.d == 1 && S::kCells.w.lags() * S::kColumns <= 48 && S::kGeometry.stride.w == 1);
 
   static constexpr Shared kStaged = SlidingMemory<Spec>().staged, kSources = SlidingMemory<Spec>().sources;
   static constexpr Shared kFactors = SlidingMemory<Spec>().factors, kPanels = SlidingMemory<Spec>().panels;
@@ -76,19 +82,20 @@ struct SlidingPlan : SlidingShape<Spec> {
     const Volume &dx = conv.input, &dy = conv.output;
     const uint32_t alignment = uintptr_t(conv.arguments.a) / S::kBytes | dy.h;
     if (conv.geometry.planar_output) {
-      const uint32_t aligned = kTransposes ? lowest_bit(alignment | dy.size.w | 8) : 1;
-      granule = aligned == 4 ? 2 : aligned;
+      const uint32_t aligned = kTransposes ? lowest_bit(alignment | dy.size.w | kChunkElements) : 1;
+      granule = aligned == kChunkElements ? aligned : lesser(aligned, 2u);
       copies = granule > 1;
     } else {
       granule = 1;
       copies = (alignment | dy.w) * S::kBytes % 16 == 0;
     }
-    halo = (cells.w.last_lag() + granule - 1) & -granule;
+    const int step = granule == kChunkElements && kKeepsSectors ? 2 * granule : granule;
+    halo = (cells.w.last_lag() + step - 1) & -step;
 
     const int lags_before = cells.w.last_lag() - left_pad() / cells.w.length();
     pitch = ceil_div(left_pad() + dx.size.w, cells.w.length());
     if (lags_before > 0) pitch = greater(pitch, ceil_div(dy.size.w, cells.w.fold) + lags_before);
-    pitch = (pitch + granule - 1) & -granule;
+    pitch = (pitch + step - 1) & -step;
     depths = ceil_div(conv.pad.d % uint32_t(cells.d.stride) + dx.size.d, cells.d.length());
     first_row = conv.pad.h / uint32_t(cells.h.length());
     rows = ceil_div(conv.pad.h + dx.size.h, cells.h.length()) - first_row;

@@ -38,7 +38,7 @@ class SlidingProducer {
         } else if (!conv_.geometry.planar_output) {
           copy_chunks(slide);
         } else if constexpr (Plan::kTransposes) {
-          plan_.granule == 8 ? copy_planes<8>(slide) : copy_planes<2>(slide);
+          plan_.granule == 2 ? copy_planes<2>(slide) : copy_planes<Plan::kChunkElements>(slide);
         }
       });
     });
@@ -145,9 +145,10 @@ class SlidingProducer {
     });
   }
 
-  // Planes of 16-bit elements land with a row for each channel, since copies that scatter within a line of memory go
+  // Planes land with a row for each channel, since copies that scatter within a line of memory go
   // at half speed. The chunks are shuffled to suit `transpose`.
   static TILEGEN_DEVICE int landing_place(uint32_t column, uint32_t channel) {
+    if constexpr (kBytes == 4) return in_panel(column / 32 * 32 + channel, column % 32 * kBytes);
     const int shuffle = channel / (8 * kHalves) * 2 + channel % 2;
     return (column / 64 * 64 + channel) * kPanelBytes + (column % 64 * kBytes ^ 16 * shuffle);
   }
@@ -171,21 +172,31 @@ class SlidingProducer {
   TILEGEN_DEVICE void settle(const Slide& slide) const {
     each_stage(slide, [&](const Stage& stage, const Slice&) {
       stage.acquire(false);
-      if constexpr (Plan::kTransposes) {
-        if (conv_.geometry.planar_output) transpose(stage.buffer);
+      if (conv_.geometry.planar_output) {
+        if constexpr (Plan::kTransposes) transpose(stage.buffer + mine() / 32 * 64 * kPanelBytes);
+      } else if constexpr (Plan::kRounds) {
+        round_panels<kWarpgroupThreads - kCopiers, 8>(stage.buffer, Plan::kStageBytes);
       }
-      if constexpr (Plan::kRounds) round_panels<kWarpgroupThreads - kCopiers, 8>(stage.buffer, Plan::kStageBytes);
       fence_proxy_async();
       mbarrier_arrive(stage.settled());
     });
   }
 
-  // A warp turns a warpgroup's 64 columns round. A lane gets two channels from each of four matrices, which make a
-  // chunk.
+  // A warp turns a warpgroup's 64 columns round.
   static TILEGEN_DEVICE void transpose(Shared buffer) {
+    if constexpr (kBytes == 4) {
+#pragma unroll 1
+      for (int first = 0; first < 64; first += 32)
+        transpose_square<Plan::kSlice, Plan::kRounds>(buffer + first * kPanelBytes);
+    } else {
+      transpose_pairs(buffer);
+    }
+  }
+
+  // A lane gets two 16-bit channels from each of four matrices, which make a chunk.
+  static TILEGEN_DEVICE void transpose_pairs(Shared buffer) {
     const uint32_t lane = lane_index();
     const auto chunk = [&](int i, int quad_lane) { return quad_lane * kHalves + i % kHalves; };
-    buffer += mine() / 32 * 64 * kPanelBytes;
     Bits<16> chunks[8 * kHalves];
 #pragma unroll
     for (int i = 0; i < 8 * kHalves; ++i) {

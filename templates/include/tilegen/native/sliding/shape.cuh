@@ -15,10 +15,10 @@ TILEGEN_CONSTEXPR Geometry compiled_geometry() {
   return {1, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, 0, false, false};
 }
 
+TILEGEN_CONSTEXPR int cell_values(const Geometry& g) { return Cells(g, {{1, 1, 1}, true, 0, 1}).values(); }
+
 // Cells of too few values would leave the tensor cores waiting for shared memory, so this many are folded into one.
-TILEGEN_CONSTEXPR int cells_to_fill(const Geometry& g) {
-  return greater(4 / Cells(g, {{1, 1, 1}, true, 0, 1}).values(), 1);
-}
+TILEGEN_CONSTEXPR int cells_to_fill(const Geometry& g) { return greater(4 / cell_values(g), 1); }
 TILEGEN_CONSTEXPR int fold_across(const Geometry& g) {
   return g.filter.w > 3 && !g.planar_output ? cells_to_fill(g) : 1;
 }
@@ -32,12 +32,12 @@ struct SlidingPanels {
   static constexpr bool kInPlace = multiplies_in_place(Spec::kFilter, true);
   static constexpr bool kRounds = kInPlace && Spec::kFilter == TILEGEN_TF32;
 
-  // Where a column has many channels a single consumer keeps up. Its band is narrower, and so
-  // its slide longer, with fewer rows that other blocks read too.
+  // Where a column has many channels a single consumer keeps up. Its band is narrower, and so its slide longer, with
+  // fewer rows that other blocks read too. Large cells come in parts, whose slides are long already.
   static constexpr bool kSharesRows = kGeometry.filter.d == 1 && (kGeometry.filter.h > kGeometry.stride.h);
   static constexpr int kColumnChannels = fold_across(kGeometry) * Spec::kUsualK;
-  static constexpr bool kIsNarrow =
-      multiplies_in_place(Spec::kFilter) && !kGeometry.planar_output && kSharesRows && kColumnChannels >= 256;
+  static constexpr bool kIsNarrow = multiplies_in_place(Spec::kFilter) && !kGeometry.planar_output && kSharesRows &&
+                                    kColumnChannels >= 256 && cell_values(kGeometry) <= 32;
   static constexpr int kConsumers = kIsNarrow ? 1 : Spec::kThreads / kWarpgroupThreads - 1,
                        kConsumerWarps = 4 * kConsumers;
   static constexpr int kBandColumns = 64 * kConsumers;
@@ -79,7 +79,7 @@ struct SlidingPanels {
 
   // A fold in depth makes one load of dy serve several depths.
   static TILEGEN_CONSTEXPR Size fold_for(const Geometry& g) {
-    const int values = Cells(g, {{1, 1, 1}, true, 0, 1}).values();
+    const int values = cell_values(g);
     const bool depths_overlap = g.filter.d > g.stride.d && g.dilation.d == 1;
     const Size wanted[] = {{depths_overlap ? 4 : 1, 1, 1},
                            {depths_overlap ? 2 : 1, 1, 1},

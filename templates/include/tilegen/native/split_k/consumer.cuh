@@ -14,11 +14,12 @@ class SplitKConsumer {
   static constexpr int kBytes = Plan::kBytes;
 
   // A lane has so many pixels in a step. With a unit of 2, one load serves a pixel's slots in two rows.
-  static constexpr int kPixels = Plan::kStepPixels / 4, kUnit = Plan::unit(),
-                       kLoads = Accumulator::kRows / kUnit * kPixels;
+  static constexpr int kPixels = Plan::kStepPixels / 4, kUnit = Plan::unit(), kRowsInWord = lesser(kUnit, 4 / kBytes);
+  static constexpr int kWords = Accumulator::kRows / kRowsInWord * kPixels;
   // As many steps at a time as leave registers for the sums.
-  static constexpr int kRoom = (Plan::kConsumerRegisters - Plan::kSums - 22) / (kLoads + 2 * Accumulator::kRows);
+  static constexpr int kRoom = (Plan::kConsumerRegisters - Plan::kSums - 22) / (kWords + 2 * Accumulator::kRows);
   static constexpr int kBatch = Accumulator::kUnit == Unit::kFma || kRoom < 2 || Spec::kColumns > 96 ? 1 : 2;
+  static constexpr int kBatchPixels = kBatch * Plan::kStepPixels, kPanelPixels = Plan::kPanelPixels;
 
  public:
   TILEGEN_DEVICE SplitKConsumer(const Plan& plan, const SplitKParts<Spec>& parts, const Loader& loader)
@@ -33,29 +34,27 @@ class SplitKConsumer {
           slot < plan_.slots() ? Row{loader_.origin() + plan_.slot(slot).offset, kAddHalves} : Row{plan_.ones, 0};
     }
     Accumulator accumulator;
-    const int pixel_warpgroups = parts_.pixel_warpgroups();
-    int panel = warp_index() / 4 / parts_.slot_warpgroups;
-    // Warpgroups that do not fill a set of slots only release the stages.
-    const bool is_idle = panel >= pixel_warpgroups;
+    const int sets = parts_.sets();
+    int panel = warp_index() / parts_.slot_warps;
+    // Warps that do not fill a set of slots only release the stages.
+    const bool is_idle = panel >= sets;
     const auto settle = [&](Shared stage, const Note& note) { loader_.settle(stage, note); };
     pipeline.consume<Note>(loader_.settles(), settle, [&](Shared stage, const Note& note) {
       fence_proxy_async();
-      const int pixels = is_idle ? 0 : uniform(note.pixels), whole = uint32_t(pixels) / Plan::kPanelPixels;
-      const auto multiply_panel = [&](auto is_whole) {
-        const Panel mine = {stage, stage + panel * Plan::kPanelSize, note.table + panel * 2 * Plan::kPanelPixels,
-                            pixels - panel * Plan::kPanelPixels};
-        if (plan_.is_transposed()) {
-          multiply<Plan::kCanTranspose, is_whole.value>(accumulator, rows, mine);
-        } else {
-          multiply<false, is_whole.value>(accumulator, rows, mine);
-        }
-        panel += pixel_warpgroups;
+      const int pixels = is_idle ? 0 : uniform(note.pixels), whole = pixels & -kBatchPixels;
+      const auto panel_at = [&](int index) {
+        return Panel{stage, stage + index * Plan::kPanelSize, note.table + index * 2 * kPanelPixels,
+                     pixels - index * kPanelPixels};
       };
 #pragma unroll 1
-      while (panel < whole) multiply_panel(Constant<true>{});
+      for (; panel * kPanelPixels < whole; panel += sets) multiply(accumulator, rows, panel_at(panel));
+      // The pixels past the whole batches go to the set that has their panel.
+      if (const int last = uint32_t(whole) / kPanelPixels; whole < pixels && (panel == last || panel == last + sets)) {
+        add_batch<false>(accumulator, rows, panel_at(last), uint32_t(whole) % kPanelPixels / Plan::kStepPixels);
+        panel = last + sets;
+      }
       accumulator.finish();
-      if (panel * Plan::kPanelPixels < pixels) multiply_panel(Constant<false>{}), accumulator.finish();
-      panel -= ceil_div(pixels, Plan::kPanelPixels);
+      panel -= ceil_div(pixels, kPanelPixels);
     });
     return accumulator;
   }
@@ -68,7 +67,7 @@ class SplitKConsumer {
   };
 
   struct Gathered {
-    uint32_t word[kLoads];
+    uint32_t word[kWords];
   };
 
   struct Panel {
@@ -76,33 +75,40 @@ class SplitKConsumer {
     int pixels;  // from its first to the tile's last
   };
 
-  template <bool Transposed, bool IsWhole>
+  // A panel's whole batches.
   TILEGEN_DEVICE void multiply(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows],
                                const Panel& panel) const {
-    const auto add_batch = [&](int first) {
-      const auto load = [&](int step, int quad_lane) {
-        const Gathered gathered = gather(rows, panel, first + step, quad_lane);
-        return IsWhole ? gathered : cleared(gathered, panel.pixels - (first + step) * Plan::kStepPixels, quad_lane);
-      };
-      const auto start = [&](auto fragment) {
-        accumulator.template start<kBatch, Transposed>(fragment, panel.gradient, first);
-      };
-      if constexpr (Accumulator::kUnit == Unit::kFma) {
-        start([&](int step, int quad_lane) { return arrange(load(step, quad_lane)); });
-      } else {
-        // The loads overlap the previous MMA, which reads its A until it finishes.
-        Gathered gathered[kBatch];
-#pragma unroll
-        for (int step = 0; step < kBatch; ++step) gathered[step] = load(step, Accumulator::quad_lane());
-        if constexpr (kBytes == 2) accumulator.finish();
-        start([&](int step, int) { return arrange(gathered[step]); });
-        // Tf32 is rounded in the registers that it was loaded into.
-        if constexpr (kBytes == 4) accumulator.finish();
-      }
+#pragma unroll(Accumulator::kUnit == Unit::kFma ? 1 : kPanelSteps)
+    for (int first = 0; first < kPanelSteps; first += kBatch) {
+      if (first > 0 && first * Plan::kStepPixels + kBatchPixels > panel.pixels) break;
+      add_batch<true>(accumulator, rows, panel, first);
+    }
+  }
+
+  template <bool IsWhole>
+  TILEGEN_DEVICE void add_batch(Accumulator& accumulator, const Row (&rows)[Accumulator::kRows], const Panel& panel,
+                                int first) const {
+    const auto load = [&](int step, int quad_lane) {
+      const Gathered gathered = gather(rows, panel, first + step, quad_lane);
+      return IsWhole ? gathered : cleared(gathered, panel.pixels - (first + step) * Plan::kStepPixels, quad_lane);
     };
-    const int steps = IsWhole ? kPanelSteps : ceil_div(panel.pixels, Plan::kStepPixels);
-#pragma unroll(IsWhole && Accumulator::kUnit != Unit::kFma ? kPanelSteps : 1)
-    for (int first = 0; first < steps; first += kBatch) add_batch(first);
+    const auto start = [&](auto fragment) {
+      if (plan_.is_transposed())
+        return accumulator.template start<kBatch, Plan::kCanTranspose>(fragment, panel.gradient, first);
+      accumulator.template start<kBatch>(fragment, panel.gradient, first);
+    };
+    if constexpr (Accumulator::kUnit == Unit::kFma) {
+      start([&](int step, int quad_lane) { return arrange(load(step, quad_lane)); });
+    } else {
+      // The loads overlap the previous MMA, which reads its A until it finishes.
+      Gathered gathered[kBatch];
+#pragma unroll
+      for (int step = 0; step < kBatch; ++step) gathered[step] = load(step, Accumulator::quad_lane());
+      if constexpr (kBytes == 2) accumulator.finish();
+      start([&](int step, int) { return arrange(gathered[step]); });
+      // Tf32 is rounded in the registers that it was loaded into.
+      if constexpr (kBytes == 4) accumulator.finish();
+    }
   }
 
   TILEGEN_DEVICE Gathered gather(const Row (&rows)[Accumulator::kRows], const Panel& panel, int step,
@@ -110,10 +116,13 @@ class SplitKConsumer {
     const auto pixels = load_shared<2 * kPixels>(panel.table + (step * 4 + quad_lane) * 2 * kPixels);
     Gathered gathered;
 #pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
-      const Row& row = rows[i / kPixels * kUnit];
-      gathered.word[i] =
-          load_indexed<kUnit * kBytes>(panel.stage + row.offset, pixels.word[i % kPixels / 2], i % 2, row.mask).word[0];
+    for (int i = 0; i < Accumulator::kRows / kUnit * kPixels; ++i) {
+      const int first = i / kPixels * kUnit, pixel = i % kPixels;
+      const auto unit = load_indexed<kUnit * kBytes>(panel.stage + rows[first].offset, pixels.word[pixel / 2],
+                                                     pixel % 2, rows[first].mask);
+#pragma unroll
+      for (int j = 0; j < kUnit / kRowsInWord; ++j)
+        gathered.word[(first / kRowsInWord + j) * kPixels + pixel] = unit.word[j];
     }
     return gathered;
   }
@@ -122,7 +131,7 @@ class SplitKConsumer {
   TILEGEN_DEVICE Gathered cleared(Gathered step, int pixels, int quad_lane) const {
     const int left = pixels - int(plan_.pixel_at(anew(quad_lane) * kPixels));
 #pragma unroll
-    for (int i = 0; i < kLoads; ++i) {
+    for (int i = 0; i < kWords; ++i) {
       if (int(plan_.pixel_at(i % kPixels)) >= left) step.word[i] = 0;
     }
     return step;
@@ -131,13 +140,13 @@ class SplitKConsumer {
   static TILEGEN_DEVICE typename Accumulator::Fragment arrange(Gathered gathered) {
     if constexpr (Accumulator::kUnit == Unit::kWgmma) {
 #pragma unroll
-      for (int i = 0; i < kLoads; ++i) pin(gathered.word[i]);
+      for (int i = 0; i < kWords; ++i) pin(gathered.word[i]);
     }
     typename Accumulator::Fragment fragment;
 #pragma unroll
     for (int i = 0; i < 2 * Accumulator::kRows; ++i) {
       const int row = i / 2;
-      const uint32_t* words = gathered.word + row / kUnit * kPixels + i % 2 * kPixels / 2;
+      const uint32_t* words = gathered.word + row / kRowsInWord * kPixels + i % 2 * kPixels / 2;
       fragment.row[row].word[i % 2] =
           kBytes == 4 ? words[0] : prmt(words[0], words[kBytes == 2], row % kUnit ? 0x7632 : 0x5410);
     }

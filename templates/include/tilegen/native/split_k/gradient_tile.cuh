@@ -13,37 +13,46 @@ class GradientTile {
   static constexpr int kBytes = Plan::kBytes, kColumns = Spec::kColumns;
 
  public:
-  TILEGEN_DEVICE GradientTile(const Plan& plan, const Volume& dy, const char* corner, const Tile& tile, int channels)
-      : plan_(plan),
-        corner_(corner),
+  // Without a patch, the tile's pixels are those of `windows`.
+  TILEGEN_DEVICE GradientTile(const Convolution<Spec>& conv, const Plan& plan, const Tile& tile,
+                              const PixelRows& windows, int first_channel)
+      : conv_(conv),
+        plan_(plan),
+        dy_(conv.output),
+        tile_(tile),
+        windows_(windows),
         pixels_(tile.pixels()),
-        channels_(channels),
-        by_width_(tile.by_width),
-        channel_bytes_(dy.c * kBytes),
-        pixel_bytes_(uint32_t(dy.w) * kBytes),
-        gap_bytes_(tile.height == 1 ? 0 : dy.h * kBytes - tile.width * pixel_bytes_) {
-    const uint32_t run = is_planar() ? (gap_bytes_ ? tile.width : pixels_) : channels;
-    const uint32_t bits = uintptr_t(corner) | (is_planar() ? channel_bytes_ : pixel_bytes_) | gap_bytes_ | run * kBytes;
+        channels_(lesser(conv.problem.k - first_channel, int(kColumns))),
+        channel_bytes_(dy_.c * kBytes),
+        pixel_bytes_(uint32_t(dy_.w) * kBytes),
+        corner_(static_cast<const char*>(conv.arguments.a) + dy_.offset(tile.n, tile.z, tile.y, tile.x) * kBytes +
+                first_channel * channel_bytes_) {
+    const int64_t last = offset_of(pixels_ - 1);
+    has_gaps_ = last != (pixels_ - 1) * pixel_bytes_;
+    // What the lengths of the stretches that lie side by side, and the steps between those, are multiples of.
+    const uint32_t row = plan.has_patch ? tile.width : dy_.size.w;
+    const uint32_t stretches = !is_planar() ? dy_.h : !plan.has_patch && dy_.h == row ? 0 : dy_.h | row;
+    const uint32_t elements = (is_planar() ? dy_.c | pixels_ : dy_.w | channels_) | (has_gaps_ ? stretches : 0);
     // Chunks have offsets of 32 bits.
-    const bool is_near = is_planar() || (pixel_bytes_ * pixels_ + gap_bytes_ * tile.height) >> 31 == 0;
-    copy_width_ = is_planar() || plan.is_transposed() || plan.lands_turned() ? copy_width(bits | 4 * !is_near) : 0;
+    const uint32_t bits = uintptr_t(corner_) | elements * kBytes | 4 * (!is_planar() && last >> 31);
+    copy_width_ = is_planar() || plan.is_transposed() || plan.lands_turned() ? copy_width(bits) : 0;
   }
 
   TILEGEN_DEVICE void request(Shared panels) const {
     if (is_planar()) {
       copy_width_ == 16 ? copy_pieces<true, 16>(panels) : copy_small_pieces<true>(panels);
     } else if (copy_width_ == 16) {
-      gap_bytes_ ? copy_pixels<true>(panels) : copy_pixels<false>(panels);
+      has_gaps_ ? copy_pixels<true>(panels) : copy_pixels<false>(panels);
     } else {
       copy_small_pieces<false>(panels);
     }
   }
 
   // Whether its planes are misaligned runs, whose chunks all lie within the tensor.
-  TILEGEN_DEVICE bool can_skew(const void* tensor, int64_t bytes) const {
-    const int64_t first = corner_ - static_cast<const char*>(tensor);
-    return copy_width_ < 16 && gap_bytes_ == 0 && first >= 16 &&
-           first + (channels_ - 1) * channel_bytes_ + pixels_ * kBytes + 16 <= bytes;
+  TILEGEN_DEVICE bool can_skew() const {
+    const int64_t first = corner_ - static_cast<const char*>(conv_.arguments.a);
+    return copy_width_ < 16 && !has_gaps_ && first >= 16 &&
+           first + (channels_ - 1) * channel_bytes_ + pixels_ * kBytes + 16 <= dy_.extent(conv_.problem.n) * kBytes;
   }
 
   // Copies those chunks as they lie, with eight threads to a channel.
@@ -66,8 +75,18 @@ class GradientTile {
 
   TILEGEN_DEVICE bool is_planar() const { return plan_.window.geometry.planar_output; }
 
+  // The bytes from the corner to a pixel.
+  TILEGEN_DEVICE int64_t offset_of(uint32_t pixel) const {
+    if (plan_.has_patch)
+      return pixel * pixel_bytes_ +
+             uint32_t(tile_.by_width.quotient(pixel)) * (dy_.h * kBytes - tile_.width * pixel_bytes_);
+    const Place at = windows_[lesser<int>(pixel, pixels_ - 1)];
+    return dy_.offset(at.n - tile_.n, at.z - tile_.z, at.y - tile_.y, at.x - tile_.x) * kBytes;
+  }
+
   TILEGEN_DEVICE const char* source_of(uint32_t pixel, uint32_t channel) const {
-    return corner_ + channel * channel_bytes_ + pixel * pixel_bytes_ + uint32_t(by_width_.quotient(pixel)) * gap_bytes_;
+    return corner_ + channel * channel_bytes_ +
+           (plan_.has_patch || has_gaps_ ? offset_of(pixel) : pixel * pixel_bytes_);
   }
 
   TILEGEN_DEVICE int place_of(uint32_t pixel, uint32_t channel) const {
@@ -86,7 +105,6 @@ class GradientTile {
       const uint32_t my_pixel = mine() / kAbreast, my_channel = mine() % kAbreast * kChunk;
       const Shared place = place_of(my_pixel, my_channel);
       const char* corner = opaque(corner_ + my_channel * kBytes);
-      const uint32_t pixel_bytes = pixel_bytes_, gap_bytes = HasGaps ? gap_bytes_ : 0;
 #pragma unroll 1
       for (int first = 0; first < pixels_; first += Plan::kPanelPixels, panels += Plan::kPanelSize) {
 #pragma unroll
@@ -94,7 +112,7 @@ class GradientTile {
           const uint32_t later = i * kStep % Plan::kPanelPixels,
                          channels = i * kStep / Plan::kPanelPixels * kAbreast * kChunk;
           const uint32_t pixel = first + my_pixel + later;
-          const uint32_t offset = pixel * pixel_bytes + by_width_.quotient(pixel) * gap_bytes;
+          const uint32_t offset = HasGaps ? offset_of(pixel) : pixel * pixel_bytes_;
           const bool is_linear = kAbreast == 8 || kColumns == 32;
           cp_async<16>(panels + (is_linear ? place + place_of(later, channels)
                                            : place_of(my_pixel + later, my_channel + channels)),
@@ -169,11 +187,15 @@ class GradientTile {
     }
   }
 
+  const Convolution<Spec>& conv_;
   const Plan& plan_;
-  const char* corner_;
+  const Volume& dy_;
+  const Tile& tile_;
+  const PixelRows& windows_;
   int pixels_, channels_;
-  Divisor by_width_;
-  int64_t channel_bytes_, pixel_bytes_, gap_bytes_;  // the gap is from the end of a row to the start of the next
+  int64_t channel_bytes_, pixel_bytes_;
+  const char* corner_;
+  bool has_gaps_;  // between pixels, at the ends of rows or images
   int copy_width_;
 };
 

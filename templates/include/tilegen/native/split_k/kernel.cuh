@@ -29,7 +29,7 @@ TILEGEN_DEVICE void each_wgrad_job(const Convolution<Spec>& conv, Role role) {
 template <class Spec>
 TILEGEN_DEVICE void sum_gradient(const tilegen_problem& problem, const tilegen_arguments& arguments) {
   using Plan = SplitKPlan<Spec>;
-  constexpr int kConsumerWarps = 4 * Plan::kConsumers;
+  constexpr int kConsumerWarps = Plan::kConsumerWarps;
   Pipeline pipeline(Plan::kHeads, 0, Plan::kStageBytes, Plan::kStages, kConsumerWarps);
   if (warp_index() >= kConsumerWarps) {
     if constexpr (Plan::kTradesRegisters) setmaxnreg_dec<Plan::kProducerRegisters>();
@@ -53,7 +53,7 @@ TILEGEN_DEVICE void sum_gradient(const tilegen_problem& problem, const tilegen_a
       loader.stage_tables();
       totals.hand_in(SplitKConsumer<Spec>(plan, parts, loader).sum(pipeline, part));
       if (parts.jobs.shares() == 1)
-        totals.add_blocks(anew(part), 0, 32 * kConsumerWarps, [] { sync_warps<4 * Plan::kConsumers>(); });
+        totals.add_blocks(anew(part), 0, 32 * kConsumerWarps, [] { sync_warps<Plan::kConsumerWarps>(); });
     });
   }
 }

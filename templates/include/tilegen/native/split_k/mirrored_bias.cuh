@@ -8,7 +8,7 @@ namespace tilegen::native {
 
 template <class Spec>
 class MirroredBias {
-  static constexpr int kChannels = Spec::geometry().channels, kWarps = 4 * SplitKPlan<Spec>::kConsumers;
+  static constexpr int kChannels = Spec::geometry().channels, kWarps = SplitKPlan<Spec>::kConsumerWarps;
 
  public:
   TILEGEN_DEVICE explicit MirroredBias(const Convolution<Spec>& conv) : conv_(conv) {}

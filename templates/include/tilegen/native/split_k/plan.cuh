@@ -2,61 +2,69 @@
 #pragma once
 
 #include "tilegen/native/core/shared_memory.cuh"
+#include "tilegen/native/load/pixel_rows.cuh"
 #include "tilegen/native/pipeline/pipeline.cuh"
 #include "tilegen/native/pipeline/tiles.cuh"
 
 namespace tilegen::native {
 
 // A stage holds a tile's output gradient in panels, its input, a word of ones, and a table of its pixels' places.
-// The input is a patch if it can be. A part of the slots needs only a band of the
-// filter's rows there. Failing that, each pixel has a row, with those of its taps that the block works on.
+// The input is a patch if it can be, of which a part of the slots needs only a band of the filter's rows. Failing that,
+// or in a kernel that streams, a tile is a run of pixels, across the ends of rows and images. Each pixel then has a
+// row, with those of its taps that the block works on.
 template <class Spec>
 struct SplitKPlan {
   static constexpr int kBytes = bytes_of(Spec::kInput);
-  static constexpr int kConsumers = Spec::kThreads / kWarpgroupThreads - 1;
-  static constexpr int kPartSlots = Spec::kRows, kWarpgroupSlots = kPartSlots / kConsumers,
-                       kTiles = kWarpgroupSlots / 64;
+  static constexpr int kConsumers = Spec::kThreads / kWarpgroupThreads - 1, kConsumerWarps = 4 * kConsumers;
+  static constexpr int kPartSlots = Spec::kRows, kWarpSlots = kPartSlots / kConsumerWarps, kTiles = kWarpSlots / 16;
   using Accumulator = Mma<Spec::kInput, Spec::kColumns, kTiles>;
+  // The warps that must multiply the same pixels.
+  static constexpr int kTogether = Accumulator::kUnit == Unit::kWgmma ? 4 : 1;
   // Consumers with few sums leave registers for the second launch. Those with many the producer's, if the GPU can.
   static constexpr int kSums = kTiles * Spec::kColumns / 2, kRegisters = kSums > 32 ? 65536 / Spec::kThreads & -8 : 96;
   static constexpr bool kTradesRegisters = Accumulator::kUnit == Unit::kWgmma && kRegisters - kSums < 48;
   static constexpr int kProducerRegisters = kConsumers == 4 ? 64 : 80;
   static constexpr int kConsumerRegisters =
       kTradesRegisters ? lesser(kRegisters + (kRegisters - kProducerRegisters) / kConsumers & -8, 232) : kRegisters;
-  // Wide panels would leave a third of shared memory room for only one.
-  static constexpr int kStages = Spec::kColumns > 96 ? 2 : 3;
-  static constexpr Shared kHeads = Spec::kSharedBytes - kStages * kStageHeadBytes;
-  static constexpr int kStageBytes = kHeads / kStages & -1024;
   static constexpr int kPanelPixels = kPanelBytes / kBytes, kStepPixels = kStepBytes / kBytes;
   static constexpr int kPanelSize = Spec::kColumns * kPanelBytes;
-  // The extra chunk spreads a fragment's pixels over the banks.
-  static constexpr int kRowPitch = kPartSlots * kBytes + 16;
+  // The extra 32 bytes spread a fragment's pixels over the banks.
+  static constexpr int kRowPitch = kPartSlots * kBytes + 32;
+  // Without a patch: the room for a pixel beside the panels, and for a panel with all its pixels.
+  static constexpr int kRowBytes = kRowPitch + PixelRows::kRowBytes + 2,
+                       kRunBytes = kPanelSize + kPanelPixels * kRowBytes;
+  // Wide panels would leave a third of shared memory room for only one.
+  static constexpr int kStages = Spec::kStreams        ? clamp(Spec::kSharedBytes / (kRunBytes + 2048), 2, 5)
+                                 : Spec::kColumns > 96 ? 2
+                                                       : 3;
+  static constexpr Shared kHeads = Spec::kSharedBytes - kStages * kStageHeadBytes;
+  static constexpr int kStageBytes = kHeads / kStages & -1024;
 
   Window window;  // of one band
   bool has_patch = true;
   int filter_rows, bands = 1;
   int rows = 0;  // of a tile
-  Shared input = 0, ones = 0, table = 0;
+  Shared input = 0, ones = 0, table = 0, windows = 0;
 
   TILEGEN_CONSTEXPR SplitKPlan(const Geometry& geometry, int width)
       : window{geometry, kBytes}, filter_rows(geometry.filter.h) {
-    constexpr bool kHasPairs = Spec::kFixed && kBytes == 2;
-    if (kHasPairs && window.allows_unit(2)) window.unit = 2;
+    if (Spec::kFixed && window.allows_unit(2)) window.unit = 2;
     const bool overlap = geometry.filter.h > geometry.stride.h || geometry.filter.w > geometry.stride.w;
-    if (window.is_modest() && (window.slots() <= kPartSlots || cut_bands(width) || overlap)) fit(width);
+    if (!Spec::kStreams && window.is_modest() && (window.slots() <= kPartSlots || cut_bands(width) || overlap))
+      fit(width);
     // Rows are slower to copy than lines, but hold only a part's slots.
     if (rows == 0 || window.patch_bytes(rows) > (has_slow_rows() ? 12 : 3) * kRowPitch * rows * window.width) {
-      has_patch = false, bands = 1, window = {geometry, kBytes, kHasPairs ? 2 : 1};
-      fit(width);
+      has_patch = false, bands = 1, rows = 1, window = {geometry, kBytes, Spec::kFixed ? 2 : 1, longest_run()};
     }
     // Memory serves smaller tiles a little better, and they cost nothing where they share few rows of input.
     if (window.height() <= 3 && kStages > 2)
       rows = clamp((44 << 10) / (window.width * Spec::kColumns * kBytes), 1, rows);
     SharedAllocator stage(kStageBytes);
     stage.take(ceil_div(rows * window.width + skew_pixels(), kPanelPixels) * kPanelSize);
-    input = stage.take(input_bytes(window, rows));
+    input = stage.take(has_patch ? window.patch_bytes(rows) : window.width * kRowPitch);
     ones = stage.take(16);
     table = stage.take(2 * table_entries());
+    windows = stage.take(has_patch ? 0 : window.width * PixelRows::kRowBytes);
   }
 
   TILEGEN_CONSTEXPR int table_entries() const { return round_up(rows * window.width, kPanelPixels); }
@@ -66,9 +74,7 @@ struct SplitKPlan {
     return 1;
   }
 
-  // From one pixel's place in the input to the next one's, across and down in a tile of this width.
-  TILEGEN_CONSTEXPR int column_step() const { return has_patch ? window.column_step() : kRowPitch; }
-  TILEGEN_CONSTEXPR int row_step(int width) const { return has_patch ? window.row_step() : width * kRowPitch; }
+  TILEGEN_CONSTEXPR int place_of(int y, int x) const { return has_patch ? window.place_of(y, x) : x * kRowPitch; }
 
   // A whole number of units, so that the ones start a new one.
   TILEGEN_CONSTEXPR int slots() const {
@@ -132,21 +138,24 @@ struct SplitKPlan {
     return true;
   }
 
-  TILEGEN_CONSTEXPR int input_bytes(const Window& window, int rows) const {
-    return has_patch ? window.patch_bytes(rows) : rows * window.width * kRowPitch;
+  // Of pixels without a patch: whole panels if one fits, up to a pixel for each of the producer's threads.
+  TILEGEN_CONSTEXPR int longest_run() const {
+    const int room = kStageBytes - 16 - 2 * kPanelPixels;
+    const int pixels = room < kRunBytes ? (room - kPanelSize) / kRowBytes : lesser(room / kRunBytes, 2) * kPanelPixels;
+    return lesser(pixels, round_up(pixels, kPanelPixels) - skew_pixels()) & -16 / kBytes;
   }
 
   TILEGEN_CONSTEXPR void fit(int width) {
     constexpr int kPixelBytes = Spec::kColumns * kBytes + 2;
     // Only a tile that is one run of each plane can land so, and a kernel is fitted to wide strips for that.
     const bool is_one_row = Spec::kShifts && width > 160 && width < 512;
-    rows = window.fit(width, has_patch && !is_one_row, [&](const Window& it) {
-      const int row_bytes = it.width * kPixelBytes, first = input_bytes(it, 1), step = input_bytes(it, 2) - first;
+    rows = window.fit(width, !is_one_row, [&](const Window& it) {
+      const int row_bytes = it.width * kPixelBytes, first = it.patch_bytes(1), step = it.row_step();
       // The last panel may be all but empty, and the table's places have 16 bits.
       const int spare = kStageBytes - 16 - (kPanelPixels - 1 + skew_pixels()) * kPixelBytes - row_bytes - first;
       return spare < 0 || first > 0xffff ? 0 : lesser(spare / (row_bytes + step), (0xffff - first) / step) + 1;
     });
-    if (is_one_row && has_patch) rows = lesser(rows, 1);
+    if (is_one_row) rows = lesser(rows, 1);
   }
 };
 
@@ -155,16 +164,15 @@ template <class Spec>
 struct SplitKParts {
   using Plan = SplitKPlan<Spec>;
 
-  int slots;            // the row of ones included, if there is a bias
-  int slot_warpgroups;  // the warpgroups that a part's slots take. If there are more, they share out the pixels.
+  int slots;       // the row of ones included, if there is a bias
+  int slot_warps;  // the warps that a part's slots take. If there are more, they share out the pixels.
   int slot_parts;
   Jobs jobs;
 
   TILEGEN_DEVICE SplitKParts(const Convolution<Spec>& conv, const Plan& plan)
       : slots(plan.slots() + has_ones(conv)),
-        slot_warpgroups(plan.has_patch && plan.bands == 1 && is_small(conv)
-                            ? 1
-                            : lesser(ceil_div(slots, Plan::kWarpgroupSlots), Plan::kConsumers)),
+        slot_warps(lesser(round_up(ceil_div(slots, Plan::kWarpSlots), Plan::kTogether),
+                          plan.has_patch && plan.bands == 1 && is_small(conv) ? 4 : Plan::kConsumerWarps)),
         slot_parts(ceil_div(slots, part_slots())),
         jobs(slot_parts * ceil_div(conv.problem.k, Spec::kColumns)) {}
 
@@ -174,17 +182,17 @@ struct SplitKParts {
   // Whether the blocks' sums would cost more to add up than the pixels do to load once for each warpgroup.
   static TILEGEN_DEVICE bool is_small(const Convolution<Spec>& conv) {
     const Size size = conv.output.size;
-    return float(conv.problem.n) * size.d * size.h * size.w < block_count() * 4 * Plan::kWarpgroupSlots;
+    return float(conv.problem.n) * size.d * size.h * size.w < block_count() * 16 * Plan::kWarpSlots;
   }
 
-  TILEGEN_DEVICE int part_slots() const { return slot_warpgroups * Plan::kWarpgroupSlots; }
-  TILEGEN_DEVICE int pixel_warpgroups() const { return Plan::kConsumers / slot_warpgroups; }
+  TILEGEN_DEVICE int part_slots() const { return slot_warps * Plan::kWarpSlots; }
+  TILEGEN_DEVICE int sets() const { return Plan::kConsumerWarps / slot_warps; }
   TILEGEN_DEVICE int first_slot(int part) const { return part % slot_parts * part_slots(); }
   TILEGEN_DEVICE int first_channel(int part) const { return part / slot_parts * Spec::kColumns; }
 
   // The first of a thread's two slots in one of its tiles, from the part's first.
   TILEGEN_DEVICE int my_slot(int tile) const {
-    return (warp_index() % (4 * slot_warpgroups) * Plan::kTiles + tile) * 16 + 2 * Plan::Accumulator::quad();
+    return (warp_index() % slot_warps * Plan::kTiles + tile) * 16 + 2 * Plan::Accumulator::quad();
   }
 };
 

@@ -10,7 +10,7 @@ namespace tilegen::native {
 template <class Spec>
 class SplitKProducer {
   using Plan = SplitKPlan<Spec>;
-  static constexpr int kBytes = Plan::kBytes, kConsumerWarps = 4 * Plan::kConsumers;
+  static constexpr int kBytes = Plan::kBytes, kConsumerWarps = Plan::kConsumerWarps;
 
  public:
   struct alignas(16) Note {
@@ -33,7 +33,7 @@ class SplitKProducer {
   // The consumers' first task. A table serves every tile of a strip's width. The first stage keeps that of most
   // strips, and the second that of the last.
   TILEGEN_DEVICE void stage_tables() const {
-    const Strips strips(size().w, window());
+    const Strips strips(size().w, plan_.window);
 #pragma unroll 1
     for (int i = 0; i < 2; ++i) {
       const int width = i == 0 ? strips.width : strips.last_width;
@@ -44,7 +44,8 @@ class SplitKProducer {
       }
     }
     if (thread_index() < Plan::kStages) {
-      store_shared<4>(thread_index() * Plan::kStageBytes + plan_.ones, {pack<Spec::kInput>(1, 1)});
+      const uint32_t ones = pack<Spec::kInput>(1, 1);
+      store_shared<8>(thread_index() * Plan::kStageBytes + plan_.ones, {ones, ones});
     }
     sync_warps<kConsumerWarps>();
   }
@@ -53,16 +54,18 @@ class SplitKProducer {
   TILEGEN_DEVICE void load(Pipeline& pipeline, int part, int share) const {
     // This adds 0, but nvcc 13.0 spills far less if it cannot tell that all lanes walk the same tiles.
     share += anew(thread_index()) >> 10;
-    TileWalk tiles(images_abreast() ? 1 : conv_.problem.n, size(), window(), plan_.rows, share, parts_.jobs.shares());
+    TileWalk tiles(joins_images() ? 1 : conv_.problem.n, size(), plan_.window, plan_.rows, share, parts_.jobs.shares());
     const int first_slot = parts_.first_slot(part), first_channel = parts_.first_channel(part);
     // An earlier job may have added up its sums where the pipeline is.
     fence_proxy_async();
-    pipeline.produce(tiles, [&](const Stage& stage, const Tile& tile) {
+    pipeline.produce(tiles, [&](const Stage& stage, Tile tile) {
+      const PixelRows windows(windows_in(conv_, conv_.arguments.b), stage.buffer + plan_.windows);
       Skew skew = {kNoSkew, 0};
       if (tile.height) {
+        if (!plan_.has_patch) tile = describe_run(tile, windows);
         griddepcontrol_wait();
-        request_input(stage, tile, first_slot);
-        skew = request_gradient(stage.buffer, tile, first_channel);
+        request_input(stage, tile, windows, first_slot);
+        skew = request_gradient(stage.buffer, tile, windows, first_channel);
         cp_async_mbarrier_arrive(stage.full());
       }
       if (thread_index() % kWarpgroupThreads == kWarpgroupThreads - 1) {
@@ -81,32 +84,43 @@ class SplitKProducer {
  private:
   TILEGEN_DEVICE bool settles_patch() const { return plan_.has_patch && loader_.settles(); }
 
-  // Images of one output pixel would each be a tile. Without a patch they can stand side by side, as one row.
-  TILEGEN_DEVICE bool images_abreast() const { return !plan_.has_patch && conv_.output.n == conv_.problem.k; }
-
-  TILEGEN_DEVICE Size size() const { return images_abreast() ? Size{1, 1, conv_.problem.n} : conv_.output.size; }
-
-  TILEGEN_DEVICE Window window() const {
-    Window window = plan_.window;
-    if (images_abreast()) window.width *= plan_.rows;
-    return window;
+  TILEGEN_DEVICE uint64_t image_pixels() const {
+    const Size size = conv_.output.size;
+    return uint64_t(size.d) * size.h * size.w;
   }
 
-  TILEGEN_DEVICE void request_input(const Stage& stage, const Tile& tile, int first_slot) const {
+  // Runs go on into the next image, unless planes are to be shifted and are large enough for that.
+  TILEGEN_DEVICE bool joins_images() const { return !plan_.has_patch && !(Spec::kShifts && image_pixels() >= 128); }
+  TILEGEN_DEVICE uint64_t joined_pixels() const { return image_pixels() * (joins_images() ? conv_.problem.n : 1); }
+
+  // The walk takes runs of pixels for rows.
+  TILEGEN_DEVICE Size size() const {
+    const int run = plan_.window.width;
+    return plan_.has_patch ? conv_.output.size : Size{1, int((joined_pixels() + run - 1) / run), run};
+  }
+
+  // Fills in the table of such a row's windows, and returns it as a tile that starts at its first pixel.
+  TILEGEN_DEVICE Tile describe_run(const Tile& row, const PixelRows& windows) const {
+    const uint64_t done = uint64_t(row.y) * row.width, first = row.n * image_pixels() + done;
+    const int pixels = lesser<uint64_t>(joined_pixels() - done, row.width), mine = thread_index() % kWarpgroupThreads;
+    if (mine < pixels) windows.stage(mine, first + mine, first + pixels, conv_.output.size);
+    sync_warpgroup(Plan::kConsumers);
+    const Place place = windows[0];
+    return {place.n, place.z, place.y, place.x, 1, pixels, row.by_width};
+  }
+
+  TILEGEN_DEVICE void request_input(const Stage& stage, const Tile& tile, const PixelRows& windows,
+                                    int first_slot) const {
     const Shared input = stage.buffer + plan_.input;
-    if (plan_.has_patch) return loader_.request(input, tile, stage.full(), plan_.first_row(first_slot));
+    if (plan_.has_patch) return loader_.request(input, tile, stage.full(), {0, 0, plan_.first_row(first_slot), 0});
     const int taps = lesser<int>(conv_.geometry.taps() - first_slot, Plan::kPartSlots);
-    copy_window_rows(conv_, conv_.arguments.b, tile, images_abreast(), first_slot, taps, input, Plan::kRowPitch);
+    copy_window_rows(conv_, conv_.arguments.b, windows, tile.width, first_slot, taps, input, Plan::kRowPitch);
   }
 
-  TILEGEN_DEVICE Skew request_gradient(Shared panels, const Tile& tile, int first_channel) const {
-    Volume dy = conv_.output;
-    if (images_abreast()) dy.w = dy.n;
-    const char* corner = static_cast<const char*>(conv_.arguments.a) +
-                         (dy.offset(tile.n, tile.z, tile.y, tile.x) + first_channel * dy.c) * kBytes;
-    const GradientTile<Spec> gradient(plan_, dy, corner, tile, lesser(conv_.problem.k - first_channel, Spec::kColumns));
-    if (Spec::kShifts && !images_abreast() && gradient.can_skew(conv_.arguments.a, dy.extent(conv_.problem.n) * kBytes))
-      return gradient.request_skewed(panels);
+  TILEGEN_DEVICE Skew request_gradient(Shared panels, const Tile& tile, const PixelRows& windows,
+                                       int first_channel) const {
+    const GradientTile<Spec> gradient(conv_, plan_, tile, windows, first_channel);
+    if (Spec::kShifts && gradient.can_skew()) return gradient.request_skewed(panels);
     gradient.request(panels);
     return {kNoSkew, 0};
   }
@@ -114,7 +128,7 @@ class SplitKProducer {
   // Pixels past the tile's end repeat the last.
   TILEGEN_DEVICE uint32_t place_at(uint32_t entry, const Tile& tile) const {
     const uint32_t pixel = lesser<int>(plan_.pixel_at(entry), tile.pixels() - 1), y = tile.by_width.quotient(pixel);
-    return y * plan_.row_step(tile.width) + (pixel - y * tile.width) * plan_.column_step();
+    return plan_.place_of(y, pixel - y * tile.width);
   }
 
   const Convolution<Spec>& conv_;

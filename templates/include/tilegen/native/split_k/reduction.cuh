@@ -1,4 +1,4 @@
-// Adds up the filter's gradient, always in the same order: over a block's warpgroups, and then over the blocks.
+// Adds up the filter's gradient, always in the same order: over a block's warps, and then over the blocks.
 #pragma once
 
 #include "tilegen/native/epilogue/epilogue.cuh"
@@ -12,16 +12,16 @@ template <class Spec>
 class SplitKReduction {
   using Plan = SplitKPlan<Spec>;
   using Accumulator = typename Plan::Accumulator;
-  static constexpr int kConsumerWarps = 4 * Plan::kConsumers;
+  static constexpr int kConsumerWarps = Plan::kConsumerWarps, kLaterThreads = 32 * (kConsumerWarps - Plan::kTogether);
   static constexpr int kTilePackets = Spec::kColumns / 8, kThreadPackets = Plan::kTiles * kTilePackets;
-  static_assert((Plan::kConsumers - 1) * kWarpgroupThreads * kThreadPackets * 16 <= Plan::kHeads,
-                "shared memory must hold the sums of all consumers but one");
+  static_assert(kLaterThreads * kThreadPackets * 16 <= Plan::kHeads,
+                "shared memory must hold the sums of all sets of warps but the first");
 
  public:
   TILEGEN_DEVICE SplitKReduction(const Convolution<Spec>& conv, const Plan& plan, const SplitKParts<Spec>& parts)
       : conv_(conv), plan_(plan), parts_(parts), row_packets_(ceil_div(lesser(parts.slots, parts.part_slots()), 2)) {}
 
-  // The consumers put the block's sums in the workspace. Warpgroups that shared pixels add theirs up in place of the
+  // The consumers put the block's sums in the workspace. Warps that shared pixels add theirs up in place of the
   // pipeline.
   TILEGEN_DEVICE void hand_in(const Accumulator& accumulator) const {
     Packet packets[kThreadPackets];
@@ -31,9 +31,8 @@ class SplitKReduction {
       packets[i] = {accumulator(row, column), accumulator(row, column + 1), accumulator(row + 1, column),
                     accumulator(row + 1, column + 1)};
     }
-    const int set_threads = parts_.slot_warpgroups * kWarpgroupThreads,
-              threads = parts_.pixel_warpgroups() * set_threads;
-    const auto place = [&](int thread, int i) { return (i * (kConsumerWarps - 4) * 32 + thread - set_threads) * 16; };
+    const int set_threads = 32 * parts_.slot_warps, threads = parts_.sets() * set_threads;
+    const auto place = [&](int thread, int i) { return (i * kLaterThreads + thread - set_threads) * 16; };
     const bool is_first = warp_index() * 32 < set_threads;
     if (threads > set_threads) {
       sync_warps<kConsumerWarps>();

@@ -18,13 +18,15 @@ constexpr int kNoSkew = -1;
 template <class Spec>
 class GradientSettler {
   using Plan = SplitKPlan<Spec>;
-  static constexpr int kWarps = 4 * Plan::kConsumers;
+  static constexpr int kWarps = Plan::kConsumerWarps;
 
  public:
   static TILEGEN_DEVICE void settle(const Plan& plan, Shared panels, int pixels, Skew skew) {
     const int bytes = ceil_div(pixels, Plan::kPanelPixels) * Plan::kPanelSize;
     if (plan.lands_turned()) {
-      turn_squares(panels, bytes);
+#pragma unroll 1
+      for (int at = warp_index() * 32 * kPanelBytes; at < bytes; at += kWarps * 32 * kPanelBytes)
+        transpose_square<32, Spec::kInput == TILEGEN_TF32>(panels + at);
     } else if (Spec::kShifts && skew.exists()) {
       shift_planes(panels, pixels * Plan::kBytes, skew);
     } else if (Spec::kInput == TILEGEN_TF32) {
@@ -35,22 +37,6 @@ class GradientSettler {
  private:
   static TILEGEN_DEVICE Bits<16> rounded(Bits<16> chunk) {
     return Spec::kInput == TILEGEN_TF32 ? round_to_tf32(chunk) : chunk;
-  }
-
-  // A warp transposes 32 rows of a panel in place. A lane reads a column and writes it as a row.
-  static TILEGEN_DEVICE void turn_squares(Shared panels, int bytes) {
-    constexpr int kSquareBytes = 32 * kPanelBytes;
-    const int lane = anew(lane_index());
-#pragma unroll 1
-    for (Shared square = panels + warp_index() * kSquareBytes; square < panels + bytes;
-         square += kWarps * kSquareBytes) {
-      Bits<16> row[8];
-#pragma unroll
-      for (int i = 0; i < 32; ++i) row[i / 4].word[i % 4] = load_shared<4>(square + in_panel(i, 4 * lane)).word[0];
-      sync_warp();
-#pragma unroll
-      for (int i = 0; i < 8; ++i) store_shared(square + in_panel(lane, 16 * i), rounded(row[i]));
-    }
   }
 
   // Eight lanes move a channel's `bytes` back by its skew, panel by panel, and fill up the last with zeros.

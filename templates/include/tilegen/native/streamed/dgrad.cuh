@@ -27,6 +27,8 @@ class StreamedDgrad {
     }
     return false;
   }();
+  // Those of 32 bits are transposed as they are copied.
+  static constexpr bool kTurnsWords = kBytes == 4;
   // A column's entry in the table: its offset from a cell, its factors, and its position there and channel.
   static constexpr int kEntryBytes = 32;
 
@@ -120,6 +122,13 @@ class StreamedDgrad<Spec, Columns>::Tile {
 
   template <int Rows>
   TILEGEN_DEVICE void copy_pixels(Shared panel, int first) const {
+    if (kTurnsWords && g_.planar_output && is_in_one_tap(first)) {
+      const PixelRows& rows = job_.pixels;
+      const Tap reach = reach_of(first);
+      const int64_t offset = rows.offset(reach);
+      return copy_turned(panel, job_.rows, elements() - first, conv_.output.c * kBytes,
+                         [&](int row) { return Source{rows.address(row) + offset, rows.holds(row, reach)}; });
+    }
     copy_panel<kOperand, Rows>(panel, job_.rows, work_.dy_width_, pixels(first));
   }
 
@@ -131,18 +140,11 @@ class StreamedDgrad<Spec, Columns>::Tile {
   TILEGEN_DEVICE void copy_filter(Shared panel, int first) const {
     if constexpr (kTransposed) {
       copy_panel<kOperand, Columns>(panel, job_.columns, work_.filter_width_, filters(first, work_.has_patches()));
+    } else if (kTurnsWords && is_in_one_tap(first)) {
+      copy_turned(panel, job_.columns, elements() - first, conv_.weight_pitch() * kBytes,
+                  [&](int column) { return weights_down(column, first, false)(0); });
     } else if constexpr (kBytes == 4) {
-      // Elements of 32 bits are transposed on the way, with two threads to a column.
-      const int element = thread_index() % 2;
-#pragma unroll 1
-      for (int column = thread_index() % kWarpgroupThreads / 2; column < job_.columns;
-           column += kWarpgroupThreads / 2) {
-        const auto weights = weights_down(column, first + element, false);
-#pragma unroll(Spec::kFixed ? 16 : 2)
-        for (int step = 0; step < kPanelBytes / 4; step += 2) {
-          cp_async<4>(panel + in_panel(column, 4 * (element + step)), weights(step).from(), weights(step).exists);
-        }
-      }
+      FilterLoader(panel).template copy<4>(job_.columns, filters(first, false));
     }
   }
 
@@ -194,7 +196,15 @@ class StreamedDgrad<Spec, Columns>::Tile {
 
   TILEGEN_DEVICE Tap tap_at(int element) const {
     // The zeros are spelt out: nvcc 13.0 leaves omitted members undefined in a conditional.
-    return has_one_tap() ? Tap{element, 0, 0, 0} : inner().tap_at(element, false);
+    return has_one_tap() ? Tap{element, 0, 0, 0} : inner().tap_at(element, has_taps_abreast());
+  }
+
+  // The order of the inner dimension is that in which dy lies: a long row of taps reads along a row of a plane.
+  TILEGEN_DEVICE bool has_taps_abreast() const { return g_.planar_output && w_.count >= 8; }
+
+  // Whether a panel's elements differ only in their output channel.
+  TILEGEN_DEVICE bool is_in_one_tap(uint32_t first) const {
+    return has_one_tap() || (!has_taps_abreast() && first % conv_.problem.k + kPanelBytes / kBytes <= conv_.problem.k);
   }
 
   // The tile's columns that exist, and the channel and phases of one. Those past the last repeat the first ones.

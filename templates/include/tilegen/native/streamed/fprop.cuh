@@ -37,10 +37,7 @@ class StreamedFprop {
 
   TILEGEN_DEVICE StreamShape shape() const { return {conv_.problem.n, conv_.output.size, conv_.problem.k, 1}; }
 
-  TILEGEN_DEVICE PixelSource pixel_source() const {
-    return {conv_.arguments.a, bytes_of(Spec::kInput), conv_.input, conv_.geometry.stride,
-            conv_.pad,         conv_.is_padded()};
-  }
+  TILEGEN_DEVICE PixelSource pixel_source() const { return windows_in(conv_, conv_.arguments.a); }
 
   TILEGEN_DEVICE bool wants_lines() const { return Lines::suit(conv_, input_width_) && copies_filter(); }
   // Narrower copies are too many for one warpgroup, but 32-bit elements are spared the code with which the consumers

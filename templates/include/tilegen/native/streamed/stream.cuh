@@ -169,11 +169,19 @@ class Stream {
     } else if (has_lines()) {
       if constexpr (Plan::kHasLines) {
         each_panel<false>(accumulator, job, tile, [&, gather = tile.gather()](const Stage& stage, int first) {
-          typename Accumulator::Fragment fragments[kPanelSteps];
+          const auto multiply_steps = [&](auto steps, bool is_partial) {
+            typename Accumulator::Fragment fragments[steps.value];
+            gather.load(fragments, Plan::line_table_of(stage), is_partial);
+            if constexpr (Accumulator::kInPlace) fence_proxy_async();
+            accumulator.start_gathered(fragments, Plan::filter_in(stage));
+            if constexpr (Accumulator::kInPlace) accumulator.finish();
+          };
           stage.acquire(kRounds);
-          gather.load(fragments, Plan::line_table_of(stage), first);
-          if constexpr (Accumulator::kInPlace) fence_proxy_async();
-          accumulator.start_gathered(fragments, Plan::filter_in(stage));
+          if (Accumulator::kInPlace && gather.is_partial(first)) {
+            multiply_steps(Constant<decltype(gather)::kLastSteps>{}, true);
+          } else {
+            multiply_steps(Constant<kPanelSteps>{}, gather.is_partial(first));
+          }
         });
       }
     } else if (!Accumulator::kInPlace || !work_.copies_pixels() || !work_.copies_filter()) {

@@ -5,8 +5,8 @@
 // lies at its row's offset plus its column's, and the consumers gather it from there into their registers.
 #pragma once
 
+#include "tilegen/native/load/pixel_rows.cuh"
 #include "tilegen/native/pipeline/pipeline.cuh"
-#include "tilegen/native/streamed/pixel_rows.cuh"
 
 namespace tilegen::native {
 
@@ -153,13 +153,21 @@ class WindowLines {
         : offsets_{offset_of(rows, pixel), offset_of(rows, other)},
           is_aligned_((uintptr_t(conv.arguments.a) | conv.input.h * kSourceBytes | kPixelStep) % kTaken == 0) {}
 
-    // The panel that starts at element `first`. A lane has every fourth word of it.
-    TILEGEN_DEVICE void load(typename Accumulator::Fragment (&steps)[kPanelSteps], Shared table, int first) const {
+    // The last panel may need fewer steps than the others.
+    static constexpr int kLastElements = (kTaps - 1) % kPanelElements + 1;
+    static constexpr int kLastSteps = ceil_div(kLastElements * kPanelSteps, kPanelElements);
+    static TILEGEN_DEVICE bool is_partial(int first) {
+      return kLastElements < kPanelElements && first == kTaps - kLastElements;
+    }
+
+    // A panel's first steps. A lane has every fourth word of them.
+    template <int Steps>
+    TILEGEN_DEVICE void load(typename Accumulator::Fragment (&steps)[Steps], Shared table, bool is_partial) const {
       const Shared mine = table + kWords * Accumulator::quad_lane();
       const Bits<16> columns[] = {load_shared<16>(mine), load_shared<16>(mine + 16)};
       const auto each_word = [&](auto visit) {
 #pragma unroll
-        for (int i = 0; i < kWords / 2; ++i) visit(steps[i / 4].row[i % 2].word[i / 2 % 2], i % 2, i / 2);
+        for (int i = 0; i < 4 * Steps; ++i) visit(steps[i / 4].row[i % 2].word[i / 2 % 2], i % 2, i / 2);
       };
       const auto take = [&](auto unit) {
         each_word([&](uint32_t& word, int row, int index) {
@@ -181,9 +189,9 @@ class WindowLines {
         });
       }
       // The filter is zero past its end, but a zero times an infinity is NaN.
-      if (kTaps % kPanelElements != 0 && first == kTaps - kTaps % kPanelElements) {
+      if (is_partial) {
         each_word([](uint32_t& word, int, int index) {
-          if ((4 * index + Accumulator::quad_lane()) * kPerWord >= kTaps % kPanelElements) word = 0;
+          if ((4 * index + Accumulator::quad_lane()) * kPerWord >= kLastElements) word = 0;
         });
       }
     }

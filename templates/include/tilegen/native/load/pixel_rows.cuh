@@ -1,4 +1,4 @@
-// The rows of a streamed GEMM, each of which stands for a pixel and reads a tensor around it.
+// The rows of a GEMM's operand, each of which stands for a pixel and reads a tensor around it.
 #pragma once
 
 #include "tilegen/native/core/convolution.cuh"
@@ -24,6 +24,12 @@ struct PixelSource {
     return {place.z * stride.d - pad.d, place.y * stride.h - pad.h, place.x * stride.w - pad.w};
   }
 };
+
+// The windows of a layer's output pixels.
+template <class Spec>
+TILEGEN_DEVICE PixelSource windows_in(const Convolution<Spec>& conv, const void* input) {
+  return {input, bytes_of(Spec::kInput), conv.input, conv.geometry.stride, conv.pad, conv.is_padded()};
+}
 
 // A table in shared memory of each row's Place, and of its corner's address.
 class PixelRows {
