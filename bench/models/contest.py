@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import math
+import multiprocessing
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,8 @@ COMPILERS: dict[str, dict[str, Any]] = {
     "freezing": {"options": {"freezing": True}},
 }
 TURNS, TURN_MICROSECONDS = 4, 25e3
+# Such a step takes up to 10 GB.
+_EAGER_TRAINING = multiprocessing.Semaphore(3)
 
 
 class Figures(NamedTuple):
@@ -62,7 +65,9 @@ def errors(results: list[Tensor], exact: list[Tensor]) -> list[float]:
     found = []
     for part in slice(1), slice(1, None):
         if results[part]:
-            ours, theirs = (torch.cat([each.flatten().float() for each in side[part]]) for side in (results, exact))
+            ours, theirs = (
+                torch.cat([each.cuda().flatten().float() for each in side[part]]) for side in (results, exact)
+            )
             found.append(float((ours - theirs).norm() / theirs.norm()))
     return found
 
@@ -85,8 +90,8 @@ def least_times(steps: dict[str, Any]) -> dict[str, float]:
     return {name: min(turn[name] for turn in turns) for name in steps}
 
 
-def captured(step: Step) -> Callable[[], None]:
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=torch.cuda.current_stream()):
+def captured(step: Step, pool: object) -> Callable[[], None]:
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), pool, stream=torch.cuda.current_stream()):
         step()
     return graph.replay
 
@@ -103,17 +108,22 @@ def profile(step: Callable[[], object]) -> str:
     return "\n".join(f"{sum(each):8.1f} us {len(each):3} x {name}" for name, each in ranked)
 
 
-def prepared(case: Case) -> tuple[nn.Module, Tensor, list[Tensor]]:
-    """The model and its input in the case's type and layout, and a step's results in exact floats."""
+def prepared(case: Case) -> tuple[nn.Module, Tensor, list[Tensor], list[float]]:
+    """The model and its input in the case's type and layout, a step's results in exact floats, and eager's errors."""
     model, x = model_and_input(case.model)
     model.train(case.mode == "training")
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        exact = step_of(model, model, x, case._replace(dtype="f32"))()
-    if case.dtype == "f16":
-        layout = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-        dtype = torch.half if case.mode == "inference" else torch.float
-        model, x = (each.to(dtype, memory_format=layout) for each in (model, x))
-    return model, x, exact
+    with _EAGER_TRAINING if model.training else contextlib.nullcontext():
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            exact = step_of(model, model, x, case._replace(dtype="f32"))()
+        if case.dtype == "f16":
+            layout = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+            dtype = torch.half if case.mode == "inference" else torch.float
+            model, x = (each.to(dtype, memory_format=layout) for each in (model, x))
+        # On the GPU, each would keep the whole block of memory that it was cut from.
+        exact = [each.cpu() for each in exact]
+        eager = errors(step_of(model, model, x, case)(), exact)
+        torch.cuda.empty_cache()
+    return model, x, exact, eager
 
 
 def choose(alone: Alone, seconds: list[float], *arguments: Any) -> object:
@@ -133,20 +143,21 @@ def choose(alone: Alone, seconds: list[float], *arguments: Any) -> object:
 
 def contest(case: Case, alone: Alone, details: Path | None) -> Figures:
     torch.cuda.set_stream(torch.cuda.Stream())
-    model, x, exact = prepared(case)
-    found = {"eager": errors(step_of(model, model, x, case)(), exact)}
+    model, x, exact, eager = prepared(case)
+    found = {"eager": eager}
     added: list[float] = []
     steps = {}
     for name in [name for name in COMPILERS if (name, case.mode) != ("freezing", "training")]:
-        # Other cases need the memory while this one compiles.
-        torch.cuda.empty_cache()
         steps[name] = step_of(model, torch.compile(model, **COMPILERS[name]), x, case)
         # Dynamo reads only the global setting.
         with torch._inductor.config.patch(freezing=name == "freezing"):
             with mock.patch.object(backend, "choose", functools.partial(choose, alone, added)):
                 steps[name]()
             found[name] = errors(steps[name](), exact)
-    graphs = {name: captured(step) for name, step in steps.items()}
+        # Other cases need the memory while this one compiles.
+        torch.cuda.empty_cache()
+    pool = torch.cuda.graph_pool_handle()
+    graphs = {name: captured(step, pool) for name, step in steps.items()}
     with alone():
         graph_us, plain_us = least_times(graphs), least_times(steps)
     if details:

@@ -95,7 +95,8 @@ def _leave_alone(worker: _Worker) -> None:
     while others := set(psutil.Process().children(recursive=True)) - spared - stopped:
         _signal(others, signal.SIGSTOP)
         stopped |= others
-    worker.pipe.send(None)
+    with contextlib.suppress(BrokenPipeError):
+        worker.pipe.send(None)
     if worker.pipe.poll(_LONGEST_PAUSE_SECONDS):
         worker.receive()
     else:
