@@ -20,6 +20,7 @@ struct ResidentPlan {
   // make a tile twice as large.
   static constexpr int kTiles = (kUnit != Unit::kWgmma || Spec::kBands) && Spec::kColumns <= 64 ? 2 : 1;
   static constexpr int kTurnPixels = 16 * kTiles;
+  using Accumulator = Mma<kOperand, Spec::kColumns, kTiles>;
   // The rows times steps that an unrolled gather may hold in registers at a time.
   static constexpr int kMostRowSteps = kUnit != Unit::kWgmma || Spec::kThreads > 512 || Spec::kColumns > 64 ? 12
                                        : kTiles * Spec::kColumns > 64                                       ? 8
