@@ -49,7 +49,8 @@ def layer(draw: random.Random) -> dict[str, int | str]:
         c, k, stride = draw.choice(NARROW), draw.choice(NARROW + MANY[:8]), min(draw.choice([1, 1, 1, 2]), taps)
         taps = min(taps, {1: 11, 2: 5, 3: 3}[rank])
         dilation = draw.choice([1, 1, 1, 2, 4]) if stride == 1 and taps > 1 else 1
-    pad = 0 if kind == "patches" or draw.random() < 0.2 else (taps - 1) * dilation // 2
+    reach = (taps - 1) * dilation
+    pad = 0 if kind == "patches" or (draw.random() < 0.2 and reach < min(size[-rank:])) else reach // 2
     return row(draw, kind, rank, size, c, k, taps, stride, pad, dilation)
 
 

@@ -10,6 +10,7 @@ import argparse
 import itertools
 import os
 import random
+import re
 import shlex
 import subprocess
 import sys
@@ -182,6 +183,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--target", type=Path, default=ROOT / "target/debug", help="holds tilegen and examples/api")
     parser.add_argument("--needs", choices=NEEDS, nargs="+", default=NEEDS, help="run only the jobs that need these")
+    parser.add_argument("--only", default="", help="a regular expression that the titles of the jobs must hold")
     options = parser.parse_args()
     target = options.target.resolve()
     os.environ["PATH"] = os.pathsep.join([str(target), str(target / "examples"), os.environ["PATH"]])
@@ -189,7 +191,7 @@ def main() -> None:
     print("| Job | Sizes | Small | Usual | Ten times larger |\n|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         for job in JOBS:
-            if job.needs in options.needs:
+            if job.needs in options.needs and re.search(options.only, job.title):
                 cells = [cell(measure(job, size, Path(scratch))) for size in job.sizes]
                 sizes = f"{' / '.join(f'{size:,}' for size in job.sizes)} {job.unit}" if job.unit else ""
                 print("|", " | ".join([job.title, sizes, *cells, *[""] * (3 - len(cells))]), "|", flush=True)

@@ -30,7 +30,7 @@ fn a_native_kernel_runs_each_size_of_the_suite_in_each_conv_kind() {
 /// The CPU machine cannot show that CUDA's compiler gets these kernels' phases right.
 #[test]
 #[ignore = "needs a GPU"]
-fn a_fitted_dgrad_kernel_takes_a_k_too_large_to_march() {
+fn a_fitted_dgrad_kernel_takes_a_k_too_large_to_slide() {
     let folder = workplace();
     std::fs::write(folder.path().join("wide.csv"), "name,n,h,w,c,k,r,s,stride,pad\nwide,1,15,24,3,320,7,7,2,3\n")
         .unwrap();
@@ -39,10 +39,10 @@ fn a_fitted_dgrad_kernel_takes_a_k_too_large_to_march() {
     exits(0, command.args(["--kernels", kernels, "--architectures", "native"]));
 }
 
-/// Each block goes round its ring, and its lags reach above each stage's buffer.
+/// Each block goes round its pipeline, and its lags reach above each stage's buffer.
 #[test]
 #[ignore = "needs a GPU and compute-sanitizer"]
-fn a_marching_dgrad_kernel_reads_no_buffer_that_is_being_filled() {
+fn a_sliding_dgrad_kernel_reads_no_buffer_that_is_being_filled() {
     let folder = workplace();
     let csv = "n,d,h,w,c,k,t,r,s,pad,dtype,conv_kind\n1,5,4,12,1,32,3,3,3,1,tf32,dgrad\n";
     std::fs::write(folder.path().join("deep.csv"), csv).unwrap();
