@@ -239,6 +239,9 @@ def test_inductor_runs_it_with_new_sizes_weights_and_statistics(launches):
 def test_inductor_trains_it_in_channels_first_and_a_warm_start_traces_nothing(launches):
     model = on_device(nn.Sequential(conv(3, 72, bias=True), nn.ReLU(), conv(72, 2, 1, bias=True)), channels_last=False)
     x = images(2, 3, 5, 4, channels_last=False)
+    # PyTorch rounds a sum before it adds the bias, which could turn a ReLU off. These sums are exact.
+    for tensor, step in (x, 1), (model[0].weight, 1 / 16), (model[0].bias, 1 / 16):
+        tensor.data = (tensor.data / step).round() * step
     ours, theirs = results(model, x, torch.compile(model, backend="tilegen", options=ALWAYS)), results(model, x)
     assert_close(ours, theirs)
     assert ours[0].stride() == theirs[0].stride()
