@@ -118,7 +118,7 @@ impl Shape {
 fn copies_windows_well(layer: &Problem) -> bool {
     let pixels = layer.filter_size[2] | layer.stride[2] | layer.pad_begin[2] | layer.input_size[2];
     let elements = (u64::from(pixels) * pixel_elements(layer)) | layer.input.row_pitch;
-    let has_words = layer.input.element.bits() == 32 || elements % 2 == 0 && layer.dilation[2] == 1;
+    let has_words = layer.input.element.bits() == 32 || elements.is_multiple_of(2) && layer.dilation[2] == 1;
     let is_tiny = tiling::output_size(layer).into_iter().fold(1, u64::saturating_mul) < 40;
     is_tiny && has_words && taps(layer) >= 192 && (0..3).all(|axis| layer.filter_size[axis] <= layer.stride[axis])
 }
