@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+import time
 from collections.abc import Callable, Sequence
 
 import torch
@@ -62,4 +63,7 @@ def flops_per_us(element: str) -> float:
     dtype = {"f16": torch.half, "bf16": torch.bfloat16}.get(element, torch.float)
     size = 4096 if element == "f32" else 8192
     matrix = torch.randn(size, size, device="cuda", dtype=dtype)
-    return 2.0 * size**3 / time_us([lambda: matrix @ matrix])
+    rate = 2.0 * size**3 / time_us([lambda: matrix @ matrix])
+    # A row that is timed straight after this load comes out slow.
+    time.sleep(0.3)
+    return rate
