@@ -11,8 +11,7 @@ use super::{
     Planner,
     candidate::{Candidate, Coverage},
     generation::Generation,
-    resident::Resident,
-    tiling,
+    resident, tiling,
 };
 
 /// What a thread has registers for, in a block of three warpgroups.
@@ -59,10 +58,10 @@ impl Planner for Direct {
 /// The rules come from timings of both ways on an H100.
 fn suits(generation: Generation, layer: &Problem) -> bool {
     let is_exact = layer.filter.element == DataType::F32;
-    let must_stream = || !Resident.fitted(generation, layer).iter().any(|candidate| candidate.suits);
     // An MMA has eight columns or more, which tensor cores make up for only where the input is cheap to gather.
     let wastes_columns =
         layer.k <= 4 && is_exact || layer.k == 1 && layer.filter.element.bits() == 32 && layer.stride[2] > 2;
     let shares_columns = layer.filter_size[1] > 1 && layer.output_size()[1] >= 4;
-    shares_columns && (wastes_columns || (is_exact || layer.c.max(layer.k) == 1) && must_stream())
+    shares_columns
+        && (wastes_columns || (is_exact || layer.c.max(layer.k) == 1) && resident::must_stream(generation, layer))
 }

@@ -14,7 +14,7 @@ use super::{
     direct::Direct,
     generation::Generation,
     is_modest,
-    resident::Resident,
+    resident::{self, Resident},
     sliding::{self, Sliding},
     split_k::SplitK,
     tiling,
@@ -73,8 +73,7 @@ fn suits(generation: Generation, layer: &Problem) -> bool {
     match layer.conv_kind {
         ConvKind::Fprop if narrows => sliding::reaches(layer),
         ConvKind::Fprop => {
-            let must_stream = || !Resident.fitted(generation, layer).iter().any(|candidate| candidate.suits);
-            slides_well(layer, layer.c, layer.input) && (layer.k <= layer.c || must_stream())
+            slides_well(layer, layer.c, layer.input) && (layer.k <= layer.c || resident::must_stream(generation, layer))
         }
         ConvKind::Dgrad => {
             narrows || !sliding::reaches(layer) || layer.k <= layer.c && !slides_well(layer, layer.k, layer.output)

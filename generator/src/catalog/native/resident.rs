@@ -42,6 +42,11 @@ impl Planner for Resident {
     }
 }
 
+/// Whether no kernel of this algorithm suits the layer's forward pass.
+pub fn must_stream(generation: Generation, layer: &Problem) -> bool {
+    !Resident.fitted(generation, layer).iter().any(|candidate| candidate.suits)
+}
+
 /// The kernels that load the input under the whole filter at once.
 fn whole(generation: Generation, layer: &Problem) -> Vec<Candidate> {
     let Some(widest) = widest_whole(generation, layer) else { return Vec::new() };
@@ -130,7 +135,7 @@ fn is_exact(layer: &Problem) -> bool {
 
 /// Streaming copies each window whole, which costs nothing more where they do not overlap.
 fn is_large_gemm(layer: &Problem) -> bool {
-    filter_bytes(layer) >= 512 && (0..3).all(|axis| layer.filter_size[axis] <= layer.stride[axis])
+    filter_bytes(layer) >= 512 && tiling::has_separate_windows(layer)
 }
 
 /// The columns that leave three whole patches two to three fifths of shared memory, if those are enough.

@@ -120,7 +120,7 @@ fn copies_windows_well(layer: &Problem) -> bool {
     let elements = (u64::from(pixels) * pixel_elements(layer)) | layer.input.row_pitch;
     let has_words = layer.input.element.bits() == 32 || elements.is_multiple_of(2) && layer.dilation[2] == 1;
     let is_tiny = tiling::output_size(layer).into_iter().fold(1, u64::saturating_mul) < 40;
-    is_tiny && has_words && taps(layer) >= 192 && (0..3).all(|axis| layer.filter_size[axis] <= layer.stride[axis])
+    is_tiny && has_words && taps(layer) >= 192 && tiling::has_separate_windows(layer)
 }
 
 /// The window's taps, with each run of them that lie side by side padded to whole pairs.

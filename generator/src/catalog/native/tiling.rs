@@ -48,6 +48,11 @@ pub fn taps(layer: &Problem) -> u64 {
     layer.filter_size.iter().fold(layer.c.into(), |taps, &size| taps.saturating_mul(size.into()))
 }
 
+/// Whether no window's taps outnumber the stride along any axis, as in a patch embedding.
+pub fn has_separate_windows(layer: &Problem) -> bool {
+    (0..3).all(|axis| layer.filter_size[axis] <= layer.stride[axis])
+}
+
 /// The elements of one pixel that lie side by side in a row of the input.
 pub fn pixel_elements(layer: &Problem) -> u64 {
     if layer.input.layout == TensorLayout::ChannelsFirst { 1 } else { layer.c.into() }

@@ -1,9 +1,7 @@
-// The forward pass by multiply-adds, for planes whose windows are too long, or whose output channels too few, for an
-// MMA.
+// The forward pass by multiply-adds, for planes with windows too long or output channels too few for an MMA.
 //
 //   input  --L1 cache--> a column in registers --+
-//                                                +--multiply-adds--> sums of a few rows and channels --epilogue-->
-//                                                output
+//                                                +--multiply-adds--> sums of a few rows --epilogue--> output
 //   filter --once------> [filter] ---------------+
 //
 // A warp's lanes are neighbouring pixels of a row, so they load side by side and share each weight. A thread has
